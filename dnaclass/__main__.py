@@ -1,0 +1,3 @@
+from dnaclass.cli.main import run
+
+run()

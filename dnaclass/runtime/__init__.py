@@ -1,0 +1,1 @@
+"""How work runs: array types, compiled kernels and threads."""

@@ -1,0 +1,58 @@
+"""Names for the kinds of array that pass between layers."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Bytes: TypeAlias = NDArray[np.uint8]
+Ints: TypeAlias = NDArray[np.signedinteger[Any]]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Flags: TypeAlias = NDArray[np.bool_]
+Rows: TypeAlias = slice | Ints | Flags
+
+# The most numbers that one step of a job holds in a records x columns array.
+BATCH_CELLS = 1 << 20
+
+
+def row_slices(rows: int, width: int) -> list[slice]:
+    """Cut `rows` rows of `width` numbers into slices of at most BATCH_CELLS."""
+    step = max(1, BATCH_CELLS // max(1, width))
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def groups_of(codes: Ints) -> list[tuple[int, Ints]]:
+    """Each distinct code with the positions that hold it, in order."""
+    order = np.argsort(codes, kind="stable")
+    edges = np.flatnonzero(np.diff(codes[order])) + 1
+    return [(int(codes[rows[0]]), rows) for rows in np.split(order, edges) if len(rows)]
+
+
+def scrambled(keys: Array, seed: int = 0) -> Ints:
+    """A seeded pseudo-random number in [0, 2**63) for each key (the SplitMix64 mixer)."""
+    mixed = keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> 27)) * np.uint64(0x94D049BB133111EB)
+    return ((mixed ^ (mixed >> 31)) >> 1).astype(np.int64)
+
+
+# Every BLAS's register tiles divide this, so no row falls in a ragged edge.
+_TILE_ROWS = 192
+
+
+def product(rows: Floats, matrix: Floats) -> Floats:
+    """rows @ matrix, with each row's rounding independent of the rows around it.
+
+    BLAS picks its routine by the shape of a product, so it is only ever given one shape.
+    """
+    count, width = rows.shape
+    tiles, spare = divmod(count, _TILE_ROWS)
+    out = np.empty((tiles + bool(spare), _TILE_ROWS, matrix.shape[1]))
+    whole = np.ascontiguousarray(rows[: count - spare]).reshape(tiles, _TILE_ROWS, width)
+    np.matmul(whole, matrix, out=out[:tiles])
+    if spare:
+        padded = np.zeros((_TILE_ROWS, width))
+        padded[:spare] = rows[count - spare :]
+        np.matmul(padded, matrix, out=out[tiles])
+    return out.reshape(len(out) * _TILE_ROWS, matrix.shape[1])[:count]
