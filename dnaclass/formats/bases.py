@@ -1,0 +1,99 @@
+"""What each byte of a sequence means, and the count of each kind in a record."""
+
+import string
+
+import numpy as np
+
+from dnaclass.formats.texts import Texts
+from dnaclass.runtime.arrays import Bytes, Ints
+from dnaclass.runtime.kernel import kernel, unsigned
+
+# AMBIGUOUS letters are nucleotide codes; FOREIGN ones occur only in protein and prose.
+A, C, G, T, AMBIGUOUS, FOREIGN, ILLEGAL, SKIPPED = range(8)
+COUNTED_KINDS = SKIPPED
+
+
+def _kinds() -> Bytes:
+    kinds = np.full(256, ILLEGAL, np.uint8)
+    kinds[128:] = SKIPPED  # no-break spaces and byte-order marks
+    for letters, kind in [
+        (string.whitespace + string.digits + "-.~\x1a", SKIPPED),
+        (string.ascii_letters + "*", FOREIGN),
+        ("RYSWKMBDHVNX?", AMBIGUOUS),
+        *zip(["A", "C", "G", "TU"], [A, C, G, T], strict=True),
+    ]:
+        kinds[list((letters + letters.lower()).encode())] = kind
+    return kinds
+
+
+KIND = _kinds()
+
+# One addition counts a byte: each kind has its own nine bits of a word.
+_FIELD_BITS = 9
+_FIELD_MAX = (1 << _FIELD_BITS) - 1
+_INCREMENT = np.array([0 if kind == SKIPPED else 1 << _FIELD_BITS * int(kind) for kind in KIND])
+
+
+def count_kinds(sequences: Texts) -> Ints:
+    """Shape (COUNTED_KINDS, records)."""
+    counts = np.zeros((COUNTED_KINDS, len(sequences)), np.int64)
+    _count_kinds(sequences.data, sequences.starts, sequences.ends, counts)
+    return counts
+
+
+def squeezed(sequences: Texts) -> Texts:
+    """Remove the skipped bytes, in place, so that offsets into a text count letters."""
+    ends = np.empty_like(sequences.ends)
+    _squeeze(sequences.data, sequences.starts, sequences.ends, ends)
+    return Texts(sequences.data, sequences.starts, ends)
+
+
+def fingerprints(sequences: Texts) -> Ints:
+    """A 64-bit hash that a squeezed sequence shares with its reverse complement."""
+    hashes = np.empty(len(sequences), np.int64)
+    _fingerprint(sequences.data, sequences.starts, sequences.ends, hashes)
+    return hashes
+
+
+@kernel
+def _count_kinds(data: Bytes, starts: Ints, ends: Ints, counts: Ints) -> int:
+    for row in range(len(starts)):
+        start = starts[row]
+        while start < ends[row]:
+            stop = min(start + _FIELD_MAX, ends[row])
+            fields = 0
+            for position in range(start, stop):
+                fields += _INCREMENT[data[unsigned(position)]]
+            for kind in range(COUNTED_KINDS):
+                counts[kind, row] += (fields >> _FIELD_BITS * kind) & _FIELD_MAX
+            start = stop
+    return 0
+
+
+@kernel
+def _squeeze(data: Bytes, starts: Ints, ends: Ints, new_ends: Ints) -> int:
+    for row in range(len(starts)):
+        at = starts[row]
+        for position in range(starts[row], ends[row]):
+            byte = data[unsigned(position)]
+            data[unsigned(at)] = byte
+            at += KIND[byte] != SKIPPED
+        new_ends[row] = at
+    return 0
+
+
+_MODULUS_MASK = (1 << 63) - 1
+_MULTIPLIER = 0x2545F4914F6CDD1D
+
+
+@kernel
+def _fingerprint(data: Bytes, starts: Ints, ends: Ints, hashes: Ints) -> int:
+    for row in range(len(starts)):
+        forward = reverse = np.int64(1)
+        for offset in range(ends[row] - starts[row]):
+            first = np.int64(min(KIND[data[unsigned(starts[row] + offset)]], AMBIGUOUS))
+            last = np.int64(min(KIND[data[unsigned(ends[row] - 1 - offset)]], AMBIGUOUS))
+            forward = (forward ^ (forward >> 29) ^ first) * _MULTIPLIER
+            reverse = (reverse ^ (reverse >> 29) ^ (T - last if last <= T else last)) * _MULTIPLIER
+        hashes[row] = min(forward, reverse) & _MODULUS_MASK
+    return 0

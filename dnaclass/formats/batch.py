@@ -1,0 +1,86 @@
+"""A batch: a few megabytes of one input, with the place of each record in it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from dnaclass.errors import DnaclassError, clipped
+from dnaclass.formats import bases
+from dnaclass.formats.texts import Texts
+from dnaclass.runtime.arrays import Ints, Rows
+
+# A third of a protein's letters are no nucleotide codes; a few typing slips stay below both.
+_PROTEIN_SHARE = 0.15
+_PROTEIN_LETTERS = 5
+
+
+@dataclass
+class Batch:
+    source: str  # the input's name, for messages
+    extension: str  # for files of records in this format
+    numbers: Ints  # each record's number in its input, from 1
+    raw: Texts  # the records as they were read
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Rows) -> Self:
+        columns: Any = vars(self).items()
+        return replace(
+            self, **{k: v[rows] for k, v in columns if isinstance(v, Texts | np.ndarray)}
+        )
+
+    def place(self, row: int) -> str:
+        """Where a record is, for messages."""
+        raise NotImplementedError
+
+    def identifiers(self, id_column: str | None) -> Texts:
+        raise NotImplementedError
+
+    @property
+    def held_bytes(self) -> int:
+        return len(self.raw.data)
+
+    @property
+    def preamble(self) -> bytes:
+        """What a file of these records starts with."""
+        return b""
+
+
+@dataclass
+class SequenceBatch(Batch):
+    ids: Texts
+    headers: Texts
+    sequences: Texts  # as in the file, line breaks and all
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, record {self.numbers[row]} ({clipped(self.ids.string(row))})"
+
+    def identifiers(self, id_column: str | None) -> Texts:
+        return self.ids
+
+    def count_bases(self) -> Ints:
+        """The counts of each kind of letter, shape (kinds, records). Refuses what is not DNA."""
+        counts = bases.count_kinds(self.sequences)
+        foreign = counts[bases.FOREIGN]
+        for row in np.flatnonzero(
+            (foreign >= _PROTEIN_LETTERS) | (counts[bases.ILLEGAL] > 0)
+        ).tolist():
+            if counts[bases.ILLEGAL, row]:
+                raise self._illegal_character(row)
+            length = counts[:, row].sum()
+            if foreign[row] >= _PROTEIN_SHARE * length:
+                raise DnaclassError(
+                    f"{self.place(row)}: this looks like protein or prose, not DNA: {foreign[row]} "
+                    f"of its {length} letters are no nucleotide codes. Give DNA or RNA."
+                )
+        return counts
+
+    def _illegal_character(self, row: int) -> DnaclassError:
+        text = self.sequences.data[self.sequences.starts[row] : self.sequences.ends[row]]
+        character = chr(text[np.argmax(bases.KIND[text] == bases.ILLEGAL)])
+        return DnaclassError(
+            f"{self.place(row)}: the sequence holds {character!r}, which is no base, gap or "
+            "number. Remove it, or check whether files of two formats were joined."
+        )

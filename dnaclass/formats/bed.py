@@ -1,0 +1,36 @@
+"""Merge neighbouring windows of one class into BED intervals."""
+
+import numpy as np
+
+from dnaclass.formats.rows import Column, RowFormat
+from dnaclass.formats.texts import Texts
+from dnaclass.runtime.arrays import Ints
+
+
+class BedRuns:
+    """Overlapping windows of two classes meet halfway, so intervals never overlap."""
+
+    def __init__(self, names: list[str]) -> None:
+        columns = [Column.text("id"), Column.integer("start"), Column.integer("end")]
+        self._format = RowFormat([*columns, Column.choice("class", names)], "tsv")
+        # The last run stays open, as the next batch may continue it.
+        self._open_id, self._open = Texts.of([]), np.empty((4, 0), np.int64)
+
+    def add(self, ids: Texts, spans: list[Ints], classes: Ints) -> memoryview:
+        starts, ends = spans
+        follows = starts > 0
+        starts, ends, classes, follows = np.hstack([self._open, [starts, ends, classes, follows]])
+        touches = (follows[1:] > 0) & (starts[1:] <= ends[:-1])
+        breaks = np.flatnonzero(~touches | (classes[1:] != classes[:-1]))
+        middles = (starts[breaks + 1] + ends[breaks]) // 2
+        meeting = breaks[touches[breaks]]
+        ends[meeting] = starts[meeting + 1] = middles[touches[breaks]]
+        firsts, lasts = np.r_[0, breaks + 1], np.r_[breaks, len(ends) - 1]
+        carried = len(self._open_id)
+        names = Texts.concatenate([self._open_id, ids[firsts[carried:] - carried]])
+        runs = np.array([starts[firsts], ends[lasts], classes[firsts], follows[firsts]])
+        self._open_id, self._open = names[-1:], runs[:, -1:]
+        return self._format.rows([names[:-1], *runs[:3, :-1]])
+
+    def finish(self) -> memoryview:
+        return self._format.rows([self._open_id, *self._open[:3]])

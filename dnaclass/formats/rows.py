@@ -1,0 +1,163 @@
+"""Columns of results, and their rows as TSV, CSV or JSON Lines."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from dnaclass.errors import printable
+from dnaclass.formats.numbers import MAX_NUMBER_BYTES, write_integer, write_real
+from dnaclass.formats.texts import Texts, byte_set, copy_bytes, encode
+from dnaclass.runtime.arrays import Array, Bytes, Flags, Floats, Ints
+from dnaclass.runtime.kernel import kernel
+
+_TEXT, _CHOICE, _INTEGER, _REAL = range(4)
+_FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*$))")
+
+
+@dataclass
+class Column:
+    """What a column holds. Its values are Texts for `text`, else an array."""
+
+    names: Sequence[str]  # several for a block of reals, whose values are (rows, names)
+    kind: int
+    choices: Sequence[str] = ()  # values index these; -1 is empty
+    digits: int = 0
+
+    @classmethod
+    def text(cls, name: str) -> "Column":
+        return cls([name], _TEXT)
+
+    @classmethod
+    def choice(cls, name: str, choices: Sequence[str]) -> "Column":
+        return cls([name], _CHOICE, choices)
+
+    @classmethod
+    def integer(cls, name: str) -> "Column":
+        """Negative values are empty."""
+        return cls([name], _INTEGER)
+
+    @classmethod
+    def reals(cls, names: Sequence[str], digits: int) -> "Column":
+        """Values that are not finite are empty."""
+        return cls(names, _REAL, digits=digits)
+
+
+Values: TypeAlias = Sequence[Texts | Array]  # one entry for each Column; exactly one is Texts
+
+
+def _csv_cell(text: str) -> str:
+    text = printable(text)
+    if _FORMULA.match(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if re.search('[,;"]', text) else text
+
+
+def _json_content(text: str) -> str:
+    return json.dumps(encode(text).decode(errors="backslashreplace"))[1:-1]
+
+
+_UNPRINTABLE = [*range(32), *range(127, 256)]
+# For each format: its separator, its escaping, and the bytes that may need it.
+_DIALECTS: dict[str, tuple[str, Callable[[str], str], Flags]] = {
+    "tsv": ("\t", printable, byte_set(_UNPRINTABLE)),
+    "csv": (",", _csv_cell, byte_set([*_UNPRINTABLE, *b',;"'])),
+    "jsonl": (",", _json_content, byte_set([*_UNPRINTABLE, *b'"\\'])),
+}
+_FORMULA_STARTS = byte_set(b"=+-@ ")
+
+
+class RowFormat:
+    """Turns values into rows. One instance serves all threads."""
+
+    def __init__(self, columns: Sequence[Column], dialect: str) -> None:
+        separator, self._escape, self._special = _DIALECTS[dialect]
+        self._dialect = dialect
+        is_json = dialect == "jsonl"
+        names = [self._escape(name) for column in columns for name in column.names]
+        self.header = b"" if is_json else encode(separator.join(names) + "\n")
+        # All fixed text lies in one pool: the row's end, an empty value, then each cell's parts.
+        pool = ["}\n" if is_json else "\n", "null" if is_json else ""]
+        quote = '"' if is_json else ""
+        plan: list[tuple[int, int, int]] = []
+        self._row_bytes = len(pool[0])
+        before = "{" if is_json else ""
+        for column in columns:
+            choices = [quote + self._escape(choice) + quote for choice in column.choices]
+            widest = max([MAX_NUMBER_BYTES, *(len(encode(choice)) for choice in choices)])
+            for _ in column.names:
+                key = f'"{names[len(plan)]}":' if is_json else ""
+                plan.append((column.kind, len(pool), column.digits))
+                text_quote = quote if column.kind == _TEXT else ""
+                pool += [before + key + text_quote, *choices]
+                self._row_bytes += len(encode(before + key)) + 2 + widest
+                before = text_quote + separator
+        self._pool, self._plan = Texts.of(pool), np.array(plan)
+
+    def rows(self, values: Values) -> memoryview:
+        (texts,) = (self._escaped(value) for value in values if isinstance(value, Texts))
+        numbers = np.column_stack([v for v in values if not isinstance(v, Texts)])
+        numbers = np.ascontiguousarray(numbers, np.float64)
+        out = np.empty(len(texts) * self._row_bytes + texts.sizes.sum(), np.uint8)
+        pool = self._pool
+        size = _write_rows(
+            numbers, texts.data, texts.starts, texts.ends, self._plan,
+            pool.data, pool.starts, pool.ends, out,
+        )  # fmt: skip
+        return out.data[:size]
+
+    def _escaped(self, texts: Texts) -> Texts:
+        rows = texts.holding(self._special)
+        if self._dialect == "csv":
+            initials = Texts(texts.data, texts.starts, np.minimum(texts.ends, texts.starts + 1))
+            rows = np.union1d(rows, initials.holding(_FORMULA_STARTS))
+        return (
+            texts.replaced(rows, map(self._escape, texts[rows].strings())) if len(rows) else texts
+        )
+
+
+def as_arrays(columns: Sequence[Column], values: Values) -> dict[str, Array]:
+    """One array for each column name: objects for text (None if empty), NaN for empty numbers."""
+    arrays: dict[str, Array] = {}
+    for column, value in zip(columns, values, strict=True):
+        if isinstance(value, Texts):
+            arrays[column.names[0]] = np.array(value.strings(), object)
+        elif column.kind == _CHOICE:
+            arrays[column.names[0]] = np.array([*column.choices, None], object)[value]
+        elif column.kind == _INTEGER and (value < 0).any():
+            arrays[column.names[0]] = np.where(value < 0, np.nan, value)
+        else:
+            arrays.update(zip(column.names, value.reshape(-1, len(column.names)).T, strict=True))
+    return arrays
+
+
+@kernel
+def _write_rows(
+    numbers: Floats, text: Bytes, text_starts: Ints, text_ends: Ints, plan: Ints,
+    pool: Bytes, pool_starts: Ints, pool_ends: Ints, out: Bytes,
+) -> int:  # fmt: skip
+    """Each row of `plan` is a cell's kind, the pool entry before it, and its digits."""
+    at = 0
+    for row in range(len(numbers)):
+        column = 0
+        for cell in range(len(plan)):
+            kind, entry = plan[cell, 0], plan[cell, 1]
+            at = copy_bytes(out, at, pool, pool_starts[entry], pool_ends[entry])
+            if kind == _TEXT:
+                at = copy_bytes(out, at, text, text_starts[row], text_ends[row])
+                continue
+            value = numbers[row, column]
+            column += 1
+            if kind == _REAL and math.isfinite(value):
+                at = write_real(out, at, value, plan[cell, 2])
+            elif kind == _INTEGER and value >= 0:
+                at = write_integer(out, at, int(value))
+            else:
+                entry = entry + 1 + int(value) if kind == _CHOICE and value >= 0 else 1
+                at = copy_bytes(out, at, pool, pool_starts[entry], pool_ends[entry])
+        at = copy_bytes(out, at, pool, pool_starts[0], pool_ends[0])
+    return at

@@ -1,0 +1,103 @@
+"""Write each class's records to a file of its own."""
+
+import contextlib
+import os
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from dnaclass.errors import DnaclassError
+from dnaclass.formats.batch import Batch
+from dnaclass.formats.outputs import unfinished, writing
+from dnaclass.formats.texts import CR, LF
+from dnaclass.runtime.arrays import Ints, groups_of
+
+_HELD_BYTES = 32 << 20
+_MAX_NAME_BYTES = 120
+_RESERVED = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
+
+
+def file_names(classes: Sequence[str]) -> list[str]:
+    """Safe names that differ even where case is ignored. The last class keeps its own."""
+    names, taken = [], set()
+    for name in [classes[-1], *classes[:-1]]:
+        safe = re.sub(r"[^\w.+-]+", "_", unicodedata.normalize("NFC", name)).strip(".").lstrip("-")
+        # The end of a lineage says the most.
+        safe = safe.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore").lstrip(".-")
+        safe = f"_{safe}" if not safe or _RESERVED.fullmatch(safe) else safe
+        unique, copy = safe, 1
+        while unique.casefold() in taken:
+            copy += 1
+            unique = f"{safe}~{copy}"
+        taken.add(unique.casefold())
+        names.append(unique)
+    return names[1:] + names[:1]
+
+
+class SplitWriter:
+    """Holds records in memory and appends them in turn, so one file is open at a time."""
+
+    def __init__(self, folder: str, names: list[str]) -> None:
+        self._folder, self._names = folder, names
+        self._held: dict[str, list[bytes | memoryview]] = {}
+        self._held_bytes = 0
+        self._preambles: dict[str, bytes] = {}
+        self._unterminated: set[str] = set()
+
+    def write(self, mates: Sequence[Batch], classes: Ints) -> None:
+        """`mates` is one batch, or the two of paired reads."""
+        for number, batch in enumerate(mates, 1):
+            self._hold(batch, classes, f"_R{number}" if len(mates) > 1 else "")
+        if self._held_bytes > _HELD_BYTES:
+            self.flush()
+
+    def _hold(self, batch: Batch, classes: Ints, suffix: str) -> None:
+        for index, rows in groups_of(classes):
+            name = self._names[index] + suffix + batch.extension
+            parts = self._held.setdefault(name, [])
+            if name not in self._preambles:
+                self._preambles[name] = batch.preamble
+                parts.append(batch.preamble)
+            elif self._preambles[name].strip() != batch.preamble.strip():
+                raise DnaclassError(
+                    f"{batch.source} has other columns than the table before it. Split it alone."
+                )
+            if name in self._unterminated:
+                self._unterminated.remove(name)
+                parts.append(b"\n")
+            raw = batch.raw[rows]
+            # A lone record may be a chromosome, which is not worth a copy.
+            records = raw.data[raw.starts[0] : raw.ends[0]] if len(raw) == 1 else raw.joined()
+            parts.append(records.data)
+            self._held_bytes += len(records) if len(raw) > 1 else batch.held_bytes
+            if records[-1] not in (LF, CR):
+                self._unterminated.add(name)
+
+    def flush(self) -> None:
+        for name, parts in self._held.items():
+            path = os.path.join(self._folder, name)
+            with writing(f"the split file {name}"), open(path, "ab") as file:
+                file.writelines(parts)
+        self._held, self._held_bytes = {}, 0
+
+
+@contextlib.contextmanager
+def open_split(folder: str, classes: list[str]) -> Iterator[SplitWriter]:
+    """The files appear in `folder`, which must be new or empty, when the block succeeds."""
+    with contextlib.ExitStack() as stack:
+        with writing(folder):
+            os.makedirs(folder, exist_ok=True)
+            if os.listdir(folder):
+                raise DnaclassError(
+                    f"{folder} is not empty, and two runs must not mix. Name a new folder."
+                )
+            drafts = os.path.join(folder, ".unfinished")
+            os.mkdir(drafts)
+        stack.enter_context(unfinished(drafts))
+        writer = SplitWriter(drafts, file_names(classes))
+        yield writer
+        writer.flush()
+        with writing(folder):
+            for name in os.listdir(drafts):
+                os.rename(os.path.join(drafts, name), os.path.join(folder, name))
+            os.rmdir(drafts)

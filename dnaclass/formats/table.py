@@ -1,0 +1,217 @@
+"""Read the rows of CSV and TSV tables, and the text and numbers in their cells."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dnaclass.errors import DnaclassError, clipped
+from dnaclass.formats.batch import Batch
+from dnaclass.formats.numbers import integer_texts, parse_numbers
+from dnaclass.formats.stream import Stream
+from dnaclass.formats.table_layout import Layout
+from dnaclass.formats.texts import CR, LF, SPACE, Texts, byte_set, is_blank
+from dnaclass.runtime.arrays import Bytes, Floats, Ints
+from dnaclass.runtime.kernel import find, inlined, kernel, unsigned
+
+MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "-"])
+LARGEST_VALUE = 1e100  # beyond it, sums of squares could overflow
+_QUOTE = ord('"')
+_QUOTES = byte_set([_QUOTE])
+_MAX_BATCH_ROWS = 1 << 15
+
+
+@dataclass
+class TableBatch(Batch):
+    layout: Layout
+    lines: Ints
+
+    @property
+    def preamble(self) -> bytes:
+        return self.layout.header_bytes
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, row {self.numbers[row]} (line {self.lines[row]})"
+
+    @cached_property
+    def _cells(self) -> tuple[Ints, Ints]:
+        """Where each cell starts and ends, without its quotes. Shapes are (rows, columns)."""
+        names, raw = self.layout.names, self.raw
+        starts, ends = np.empty((2, len(self), len(names)), np.int64)
+        named = max(i for i, name in enumerate(names) if name) + 1
+        delimiter = ord(self.layout.delimiter)
+        row = _split_rows(starts, ends, raw.data, raw.starts, raw.ends, delimiter, named)
+        if row < len(self):
+            raise DnaclassError(
+                f"{self.place(row)}: it does not have the header's {named} columns. Mend the "
+                f"row, and quote any cell that holds {self.layout.delimiter!r}."
+            )
+        return starts, ends
+
+    def _texts(self, columns: list[int]) -> Texts:
+        starts, ends = (edges.take(columns, axis=1) for edges in self._cells)
+        return Texts(self.raw.data, starts.ravel(), ends.ravel())
+
+    def text(self, column: int) -> Texts:
+        texts = self._texts([column])
+        quoted = texts.holding(_QUOTES)
+        return texts.replaced(quoted, (text.replace('""', '"') for text in texts[quoted].strings()))
+
+    def identifiers(self, id_column: str | None) -> Texts:
+        """The chosen column, else `id` or the row names, else the row numbers."""
+        column = self.layout.id_column(id_column)
+        return integer_texts(self.numbers) if column is None else self.text(column).stripped()
+
+    def labels(self, column: int) -> list[str]:
+        """The column's text, with "" for R's missing value: an NA without quotes."""
+        labels = self.text(column).strings()
+        if "NA" in labels:
+            is_bare = self.raw.data[self._cells[0][:, column] - 1] != _QUOTE
+            return [
+                "" if bare and x == "NA" else x for x, bare in zip(labels, is_bare, strict=True)
+            ]
+        return labels
+
+    def values(self, columns: list[int], decimal_mark: str) -> Floats:
+        """Shape (rows, len(columns)), with NaN for missing values."""
+        texts = self._texts(columns)
+        values = parse_numbers(texts, decimal_mark)
+        odd = np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))
+        for cell, text in zip(odd, texts[odd].strings(), strict=True):
+            if text.strip().casefold() not in MISSING:
+                row, column = divmod(int(cell), len(columns))
+                raise DnaclassError(
+                    f"{self.place(row)}: {clipped(text)!r} in column "
+                    f"{self.layout.names[columns[column]]} is not a number like "
+                    f"-1234{decimal_mark}5 of size up to {LARGEST_VALUE:g}. Mend the cell or, in "
+                    "training, choose the features with --columns or name the IDs with --id-column."
+                )
+        return values.reshape(-1, len(columns))
+
+
+def read_table(stream: Stream, layout: Layout, with_header: bool = False) -> Iterator[TableBatch]:
+    """Read the rows under the header or, for a table that may have none, from the header on."""
+    line = np.array([layout.header_line - with_header])
+    newline = LF if LF in stream.head else CR
+    rows_before = 0
+
+    def parse(data: Bytes, is_last: bool) -> tuple[TableBatch, int]:
+        nonlocal rows_before
+        index = np.empty((3, min(_MAX_BATCH_ROWS, len(data)) + 1), np.int64)
+        count = _scan_rows(data, is_last, ord(layout.delimiter), newline, index, line)
+        starts, ends, lines = index[:, :count]
+        batch = TableBatch(
+            source=stream.name,
+            extension=".tsv" if layout.delimiter == "\t" else ".csv",
+            numbers=np.arange(rows_before + 1, rows_before + count + 1),
+            raw=Texts(data, starts, ends),
+            layout=layout,
+            lines=lines,
+        )
+        rows_before += count
+        return batch, index[0, count]
+
+    return stream.parsed(layout.header_start if with_header else layout.body_start, parse)
+
+
+@inlined
+def _skip_spaces(data: Bytes, at: int, stop: int) -> int:
+    while at < stop and data[at] == SPACE:
+        at += 1
+    return at
+
+
+@inlined
+def _closing_quote(data: Bytes, opening: int, stop: int) -> int:
+    at = find(data, _QUOTE, opening + 1, stop)
+    while at + 1 < stop and data[at + 1] == _QUOTE:
+        at = find(data, _QUOTE, at + 2, stop)
+    return at
+
+
+@inlined
+def _cell_end(data: Bytes, at: int, stop: int, delimiter: int) -> int:
+    while at < stop:
+        byte = data[unsigned(at)]
+        if byte == delimiter or byte == LF or byte == CR:
+            break
+        at += 1
+    return at
+
+
+@kernel
+def _scan_rows(
+    data: Bytes, is_last: int, delimiter: int, newline: int, index: Ints, line: Ints
+) -> int:
+    """Index each row's start, end and line, skipping empty ones. One more start ends the scan."""
+    size, start, count = len(data), 0, 0
+    while start < size and count < index.shape[1] - 1:
+        end, lines = find(data, newline, start, size), 1
+        if find(data, _QUOTE, start, end) < end:
+            end = _quoted_row_end(data, start, delimiter, newline)
+            for position in range(start, end):
+                lines += data[position] == newline
+        if end == size and not is_last:
+            break
+        first = start
+        while first < end and (
+            data[first] == delimiter or data[first] == _QUOTE or is_blank(data[first])
+        ):
+            first += 1
+        following = min(end + 1, size)
+        if first < end:
+            index[0, count], index[1, count], index[2, count] = start, following, line[0] + 1
+            count += 1
+        line[0] += lines
+        start = following
+    index[0, count] = start
+    return count
+
+
+@inlined
+def _quoted_row_end(data: Bytes, at: int, delimiter: int, newline: int) -> int:
+    while at < len(data):
+        at = _skip_spaces(data, at, len(data))
+        if at < len(data) and data[at] == _QUOTE:
+            at = _closing_quote(data, at, len(data))
+        at = _cell_end(data, at, len(data), delimiter)
+        if at == len(data) or data[at] == newline:
+            break
+        at += 1
+    return at
+
+
+@kernel
+def _split_rows(
+    starts: Ints, ends: Ints, data: Bytes, row_starts: Ints, row_ends: Ints, mark: int, least: int
+) -> int:
+    """Fill in the cells. Return the first row with too few or too many, else the row count."""
+    for row in range(len(row_starts)):
+        at, stop, column = row_starts[row], row_ends[row], 0
+        while True:
+            first = start = _skip_spaces(data, at, stop)
+            if start < stop and data[start] == _QUOTE:
+                first, last = start + 1, _closing_quote(data, start, stop)
+                if last == stop:
+                    return row
+                at = _cell_end(data, last, stop, mark)
+                if _skip_spaces(data, last + 1, at) < at:
+                    first, last = start, at  # the quotes were part of the text
+            else:
+                last = at = _cell_end(data, start, stop, mark)
+            if column < starts.shape[1]:
+                starts[row, column], ends[row, column] = first, last
+            elif last > first:
+                return row
+            column += 1
+            if at == stop or data[at] != mark:
+                break
+            at += 1
+        while at < stop and is_blank(data[at]):
+            at += 1
+        if column < least or at < stop:
+            return row
+        for absent in range(column, starts.shape[1]):
+            starts[row, absent] = ends[row, absent] = 0
+    return len(row_starts)

@@ -1,0 +1,171 @@
+"""Work out from its first lines how a table was saved: delimiter, header row and decimal mark."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from dnaclass.errors import DnaclassError, some
+from dnaclass.formats.stream import Stream
+from dnaclass.formats.texts import decode, encode
+
+_SAMPLE_LINES = 200
+_MAX_HEAD_BYTES = 8 << 20
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_ROW_NAMES = ("", "Unnamed: 0", "...1")  # as R, pandas and readr call the column
+
+
+@dataclass
+class Layout:
+    source: str
+    delimiter: str
+    names: list[str]  # of the columns; "" for one without a name
+    sample: list[list[str]]  # the first rows under the header
+    header_line: int
+    header_start: int  # offsets into the stream's head
+    body_start: int
+    header_bytes: bytes
+
+    def find(self, *wanted: str) -> int | None:
+        """The column with the first of these names that occurs, in any case if need be."""
+        for name in wanted:
+            matches = [i for i, own in enumerate(self.names) if own == name] or [
+                i for i, own in enumerate(self.names) if own.casefold() == name.casefold()
+            ]
+            if len(matches) > 1:
+                raise DnaclassError(f"{self.source}: two columns are named {name}. Rename one.")
+            if matches:
+                return matches[0]
+        return None
+
+    def require(self, names: list[str], remedy: str) -> list[int]:
+        counts = Counter(self.names)
+        unique = {name: i for i, name in enumerate(self.names) if counts[name] == 1}
+        columns: list[int] = []
+        for name in names:
+            column = unique[name] if name in unique else self.find(name)
+            if column is None:
+                raise DnaclassError(
+                    f"{self.source} has no column {some(n for n in names if n not in counts)}; "
+                    f"its columns are {some(filter(None, self.names), 12)}. {remedy}"
+                )
+            columns.append(column)
+        return columns
+
+    def id_column(self, chosen: str | None) -> int | None:
+        if chosen:
+            return self.require([chosen], "Name another with --id-column.")[0]
+        named = self.find("id")
+        return 0 if named is None and self.has_row_names else named
+
+    @property
+    def has_row_names(self) -> bool:
+        return self.names[0] in _ROW_NAMES
+
+    def is_used(self, column: int) -> bool:
+        """Spreadsheets add columns with neither a name nor values."""
+        return bool(self.names[column]) or any(any(row[column : column + 1]) for row in self.sample)
+
+    def text_columns(self) -> list[str]:
+        """The names of the columns whose first rows hold text and no numbers."""
+        return [
+            name
+            for i, name in enumerate(self.names)
+            if name and not any(is_number(row[i]) for row in self.sample if i < len(row))
+        ]
+
+    def decimal_mark(self, columns: list[int]) -> str:
+        cells = [row[i] for row in self.sample for i in columns if i < len(row)]
+        commas = [cell for cell in cells if "," in cell and is_number(cell)]
+        points = any("." in cell and is_number(cell) for cell in cells)
+        if not commas:
+            return "," if self.delimiter == ";" and not points else "."
+        if all(map(_THOUSANDS.fullmatch, commas)) and (points or self.delimiter != ";"):
+            raise DnaclassError(
+                f"{self.source}: the comma in {commas[0]} may mark decimals or thousands. Save "
+                "the table with decimal points and no thousands separators."
+            )
+        return ","
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def find_layout(stream: Stream) -> Layout | None:
+    """None if the lines do not split into columns."""
+    while True:
+        lines = _LINE.findall(decode(stream.head))
+        if stream.head_is_all or len(lines) > 3 or len(stream.head) > _MAX_HEAD_BYTES:
+            break
+        stream.extend_head()
+    lines = lines[: min(_SAMPLE_LINES, len(lines) - (not stream.head_is_all))]
+    readings = {delimiter: _split(lines, delimiter) for delimiter in "\t,;"}
+    delimiter = max(readings, key=lambda mark: _commonest_width(readings[mark])[1])
+    rows = readings[delimiter]
+    width, support = _commonest_width(rows)
+    if not support:
+        delimiter, rows = " ", _split(lines, " ")
+        width, support = _commonest_width(rows)
+        if support < max(1, len(rows) - 1):
+            width = 1
+            if len(rows) < 2 or not is_number(rows[1][2][0]):
+                return None
+    header = _header_row(rows, width)
+    if header is None:
+        return None
+    first, last, names = rows[header]
+    names = [""] * (width - len(names)) + names
+    header_start, body_start = (len(encode("".join(lines[:line]))) for line in (first, last))
+    return Layout(
+        source=stream.name,
+        delimiter=delimiter,
+        names=names,
+        sample=[cells for _, _, cells in rows[header + 1 :]],
+        header_line=last,
+        header_start=header_start,
+        body_start=body_start,
+        header_bytes=stream.head[header_start:body_start],
+    )
+
+
+_Row = tuple[int, int, list[str]]  # the lines that it spans, and its cells
+
+
+def _split(lines: list[str], delimiter: str) -> list[_Row]:
+    trimmed = [line.strip(" \r\n") + "\n" for line in lines]
+    reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True)
+    rows, first = [], 0
+    try:
+        for cells in reader:
+            if any(cells := [cell.strip() for cell in cells]):
+                rows.append((first, reader.line_num, cells))
+            first = reader.line_num
+    except csv.Error:
+        return []
+    return rows
+
+
+def _commonest_width(rows: list[_Row]) -> tuple[int, int]:
+    """The usual number of cells in a row, above one, and how many rows have it."""
+    widths = Counter(len(cells) for _, _, cells in reversed(rows))
+    width, support = max(widths.items(), key=lambda item: item[1], default=(1, 0))
+    return (width, support) if width > 1 else (1, 0)
+
+
+def _header_row(rows: list[_Row], width: int) -> int | None:
+    """The first full row. Titles fill few cells; R leaves out the name above its row names."""
+    used = max((sum(map(bool, cells)) for _, _, cells in rows), default=0)
+    full = [
+        index
+        for index, (_, _, cells) in enumerate(rows)
+        if len(cells) >= width - 1 and sum(map(bool, cells)) >= min(used, max(2, used // 2))
+    ]
+    for index, following in zip(full, [*full[1:], None], strict=False):
+        cells = rows[index][2]
+        is_title = following is not None and not any(map(is_number, rows[following][2]))
+        if len(cells) == width or not is_title:
+            return index
+    return None

@@ -1,0 +1,159 @@
+"""A column of byte strings held as one array with offsets, not as Python objects."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnaclass.runtime.arrays import Bytes, Flags, Ints, Rows
+from dnaclass.runtime.kernel import inlined, kernel, unsigned
+
+TAB, LF, CR, SPACE = b"\t\n\r "
+
+
+def decode(raw: bytes | memoryview) -> str:
+    """Bytes that are not UTF-8 survive the round trip through `encode`."""
+    return str(raw, "utf-8", "surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def as_array(raw: bytes | bytearray) -> Bytes:
+    return np.frombuffer(raw, np.uint8)
+
+
+@dataclass
+class Texts:
+    """Text i is data[starts[i]:ends[i]]. Texts may overlap and leave gaps."""
+
+    data: Bytes
+    starts: Ints
+    ends: Ints
+
+    @classmethod
+    def of(cls, strings: Iterable[str]) -> "Texts":
+        encoded = [encode(string) for string in strings]
+        sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
+        return cls.back_to_back(as_array(bytearray().join(encoded)), sizes)
+
+    @classmethod
+    def back_to_back(cls, data: Bytes, sizes: Ints) -> "Texts":
+        ends = np.cumsum(sizes)
+        return cls(data, ends - sizes, ends)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Texts"]) -> "Texts":
+        data = np.concatenate([part.joined() for part in parts])
+        return cls.back_to_back(data, np.concatenate([part.sizes for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: Rows) -> "Texts":
+        return Texts(self.data, self.starts[rows], self.ends[rows])
+
+    @property
+    def sizes(self) -> Ints:
+        return self.ends - self.starts
+
+    def string(self, row: int) -> str:
+        return decode(self.data.data[self.starts[row] : self.ends[row]])
+
+    def strings(self) -> list[str]:
+        strings = decode(self.joined(LF).data).split("\n")[:-1]
+        if len(strings) == len(self):
+            return strings
+        return [self.string(row) for row in range(len(self))]  # some hold line breaks
+
+    def joined(self, terminator: int = -1) -> Bytes:
+        """All the texts in one new array, each followed by `terminator` if one is given."""
+        out = np.empty(self.sizes.sum() + (len(self) if terminator >= 0 else 0), np.uint8)
+        _join(out, self.data, self.starts, self.ends, terminator)
+        return out
+
+    def packed(self) -> "Texts":
+        """A copy that does not keep the rest of `data` alive."""
+        return Texts.back_to_back(self.joined(), self.sizes)
+
+    def stripped(self) -> "Texts":
+        texts = Texts(self.data, self.starts.copy(), self.ends.copy())
+        _strip(texts.starts, texts.ends, self.data)
+        return texts
+
+    def holding(self, wanted: Flags) -> Ints:
+        """The rows that hold any byte b for which wanted[b] is set."""
+        rows = np.empty(len(self), np.int64)
+        return rows[: _rows_holding(self.starts, self.ends, self.data, wanted, rows)]
+
+    def replaced(self, rows: Ints, strings: Iterable[str]) -> "Texts":
+        if not len(rows):
+            return self
+        both = Texts.concatenate([self, Texts.of(strings)])
+        order = np.arange(len(self))
+        order[rows] = len(self) + np.arange(len(rows))
+        return both[order]
+
+
+def byte_set(members: Iterable[int]) -> Flags:
+    flags = np.zeros(256, np.bool_)
+    flags[list(members)] = True
+    return flags
+
+
+@inlined
+def copy_bytes(out: Bytes, at: int, data: Bytes, start: int, stop: int) -> int:
+    for offset in range(stop - start):
+        out[unsigned(at + offset)] = data[unsigned(start + offset)]
+    return at + stop - start
+
+
+@inlined
+def is_blank(byte: int) -> bool:
+    return byte == SPACE or TAB <= byte <= CR
+
+
+@inlined
+def skip_blanks(data: Bytes, start: int, stop: int) -> int:
+    while start < stop and is_blank(data[start]):
+        start += 1
+    return start
+
+
+@inlined
+def trim_blanks(data: Bytes, start: int, stop: int) -> int:
+    while stop > start and is_blank(data[stop - 1]):
+        stop -= 1
+    return stop
+
+
+@kernel
+def _join(out: Bytes, data: Bytes, starts: Ints, ends: Ints, terminator: int) -> int:
+    at = 0
+    for row in range(len(starts)):
+        at = copy_bytes(out, at, data, starts[row], ends[row])
+        if terminator >= 0:
+            out[at] = terminator
+            at += 1
+    return at
+
+
+@kernel
+def _strip(starts: Ints, ends: Ints, data: Bytes) -> int:
+    for row in range(len(starts)):
+        starts[row] = skip_blanks(data, starts[row], ends[row])
+        ends[row] = trim_blanks(data, starts[row], ends[row])
+    return 0
+
+
+@kernel
+def _rows_holding(starts: Ints, ends: Ints, data: Bytes, wanted: Flags, rows: Ints) -> int:
+    found = 0
+    for row in range(len(starts)):
+        for position in range(starts[row], ends[row]):
+            if wanted[data[unsigned(position)]]:
+                rows[found] = row
+                found += 1
+                break
+    return found
