@@ -1,0 +1,1 @@
+"""From batches of bases or table rows to features."""

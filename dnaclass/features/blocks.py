@@ -1,0 +1,245 @@
+"""Sparse features in blocks: long, gapped and position-specific words.
+
+A block holds the square roots of one pattern's word frequencies, so it has unit length. In a
+position-specific block each bin has its own columns, and a word is shared between the two nearest.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dnaclass.errors import TooLargeError
+from dnaclass.features.words import STRETCH, read_words, reverse_complements, word_name
+from dnaclass.formats.texts import Texts
+from dnaclass.runtime.arrays import Bytes, Flags, Floats, Ints
+from dnaclass.runtime.kernel import inlined, kernel, unsigned
+from dnaclass.settings import MAX_K, MAX_PATTERN_SPAN
+
+MAX_COLUMNS = 40_000_000
+
+# The columns of a block's row in the plan; after these come a shift and a size for each run of 1s.
+_SPAN, _WORDS, _BIN, _FIRST_COLUMN, _STRANDS, _RUNS, _FIRST_RUN = range(7)
+_FORWARD, _CANONICAL, _EACH_STRAND = range(3)
+_REVERSED_SIXES = reverse_complements(np.arange(4**6, dtype=np.int32), 6)
+
+
+@dataclass
+class Block:
+    pattern: str  # 1 for a base that counts, 0 for a gap
+    bin: int = 0  # positions in a bin; 0 if position does not matter
+
+    @property
+    def letters(self) -> int:
+        return self.pattern.count("1")
+
+    def __str__(self) -> str:
+        name = self.pattern if "0" in self.pattern else f"{self.letters}-mers"
+        return name + {0: "", 1: " by position"}.get(self.bin, f" in bins of {self.bin}")
+
+
+@dataclass
+class Blocks:
+    blocks: list[Block]
+    strand: str
+    length: int = 0  # of every record, if any block is position-specific
+
+    def __str__(self) -> str:
+        gapped = [block for block in self.blocks if "0" in block.pattern]
+        names = [str(block) for block in self.blocks if len(gapped) < 3 or block not in gapped]
+        names += [f"{len(gapped)} gapped patterns"] * (len(gapped) >= 3)
+        return ", ".join(names + ["both strands"] * (self.strand == "both"))
+
+    def _bins(self, block: Block) -> int:
+        return max(0, self.length - len(block.pattern)) // block.bin + 2 if block.bin else 1
+
+    @cached_property
+    def edges(self) -> Ints:
+        """Each block's first column, and then the number of columns."""
+        widths = [self._bins(block) * 4**block.letters for block in self.blocks]
+        if sum(widths) > MAX_COLUMNS:
+            raise TooLargeError(
+                f"{self} make {sum(widths):,} features, past the limit of {MAX_COLUMNS:,}. "
+                "Use shorter words or wider bins."
+            )
+        return np.cumsum([0, *widths])
+
+    def locate(self, columns: Ints) -> tuple[Ints, Ints, Ints]:
+        """The block, bin and word of each column."""
+        blocks = np.searchsorted(self.edges, columns, "right") - 1
+        return blocks, *np.divmod(columns - self.edges[blocks], self._plan[blocks, _WORDS])
+
+    def name(self, column: int) -> str:
+        """Such as TA.AA, or TATA@31 for the bin around position 31 (counted from 1)."""
+        index, bin, word = (int(part[0]) for part in self.locate(np.array([column])))
+        block = self.blocks[index]
+        letters = iter(word_name(word, block.letters))
+        spelled = "".join(next(letters) if mark == "1" else "." for mark in block.pattern)
+        return f"{spelled}@{bin * block.bin + 1}" if block.bin else spelled
+
+    def entries_per_base(self) -> int:
+        return sum(2 if row[_BIN] > 1 or row[_STRANDS] == _EACH_STRAND else 1 for row in self._plan)
+
+    @cached_property
+    def _plan(self) -> Ints:
+        plan = np.zeros((len(self.blocks), _FIRST_RUN + 2 * MAX_K), np.int64)
+        for row, block, first in zip(plan, self.blocks, self.edges, strict=False):
+            span, strands = len(block.pattern), _FORWARD
+            if not (
+                re.fullmatch("1[01]*", block.pattern)
+                and span <= MAX_PATTERN_SPAN
+                and block.bin >= 0
+            ):
+                raise ValueError(f"no such pattern: {block}")
+            if self.strand == "both":
+                strands = _CANONICAL if block.pattern == block.pattern[::-1] else _EACH_STRAND
+            runs = [(2 * (span - r.end()), 2 * len(r[0])) for r in re.finditer("1+", block.pattern)]
+            row[:_FIRST_RUN] = span, 4**block.letters, block.bin, first, strands, len(runs)
+            row[_FIRST_RUN : _FIRST_RUN + 2 * len(runs)] = np.ravel(runs)
+        return plan
+
+    def _scratch(self, sequences: Texts) -> tuple[Ints, Floats, Ints]:
+        widest = int(np.diff(self.edges).max())
+        touched = np.empty(min(widest, 2 * sequences.sizes.max(initial=0)) + 1, np.int32)
+        return np.empty(STRETCH, np.int64), np.zeros(widest), touched
+
+    def matrix(self, sequences: Texts) -> tuple[Floats, Ints, Ints]:
+        """The values, columns and row starts of a compressed sparse row matrix."""
+        most = int(sequences.sizes.sum()) * self.entries_per_base()  # unused pages cost nothing
+        values, columns = np.empty(most, np.float32), np.empty(most, np.int32)
+        starts = np.zeros(len(sequences) + 1, np.int32)
+        size = _fill_matrix(
+            sequences.data, sequences.starts, sequences.ends, self._plan, self.length,
+            *self._scratch(sequences), values, columns, starts,
+        )  # fmt: skip
+        return values[:size], columns[:size], starts
+
+
+@dataclass
+class BlockWeights:
+    blocks: Blocks
+    vocabulary: Ints  # the column that each row of `weights` belongs to
+    weights: Floats  # (vocabulary, dimensions)
+
+    @cached_property
+    def _row_of_column(self) -> Ints:
+        rows = np.full(self.blocks.edges[-1], -1, np.int32)
+        rows[self.vocabulary] = np.arange(len(self.weights))
+        return rows
+
+    def project(self, sequences: Texts) -> tuple[Floats, Flags]:
+        """features @ weights, and which records hold any word."""
+        points = np.zeros((len(sequences), self.weights.shape[1]))
+        has_words = np.zeros(len(sequences), np.bool_)
+        blocks = self.blocks
+        _project(
+            sequences.data, sequences.starts, sequences.ends, blocks._plan, blocks.length,
+            *blocks._scratch(sequences), self._row_of_column, self.weights, points, has_words,
+        )  # fmt: skip
+        return points, has_words
+
+
+@inlined
+def _gathered(window: int, plan: Ints, block: int) -> int:
+    word = 0
+    for run in range(_FIRST_RUN, _FIRST_RUN + 2 * plan[block, _RUNS], 2):
+        shift, bits = plan[block, run], plan[block, run + 1]
+        word = word << bits | (window >> shift) & (1 << bits) - 1
+    return word
+
+
+@inlined
+def _other_strand(window: int, span: int) -> int:
+    other, done = 0, 0
+    while done < span:
+        other = other << 12 | int(np.int64(_REVERSED_SIXES[unsigned(window >> 2 * done & 4095)]))
+        done += 6
+    return other >> 2 * (done - span)
+
+
+@inlined
+def _add(column: int, share: float, totals: Floats, touched: Ints, count: int) -> int:
+    touched[unsigned(count)] = column
+    is_new = totals[unsigned(column)] == 0
+    totals[unsigned(column)] += share
+    return count + int(is_new)
+
+
+@inlined
+def _count_block(
+    data: Bytes, first: int, last: int, plan: Ints, block: int, length: int, windows: Ints,
+    totals: Floats, touched: Ints,
+) -> tuple[int, float]:  # fmt: skip
+    """Count one record's words into `totals`. Returns the columns touched and the words."""
+    span, bin, strands = plan[block, _SPAN], plan[block, _BIN], plan[block, _STRANDS]
+    window, run, count, total, position = 0, 0, 0, 0, 1 - span
+    for start in range(first, last, STRETCH):
+        letters, broken, window, run = read_words(
+            data, start, min(start + STRETCH, last), span, window, run, windows
+        )
+        total += (letters - broken) * (2 if strands == _EACH_STRAND else 1)
+        for index in range(letters):
+            if windows[index] >> 2 * span:
+                continue
+            word = _gathered(windows[index], plan, block)
+            if strands != _FORWARD:
+                other = _gathered(_other_strand(windows[index], span), plan, block)
+                if strands == _EACH_STRAND:
+                    count = _add(other, 1.0, totals, touched, count)
+                else:
+                    word = min(word, other)
+            if not bin:
+                count = _add(word, 1.0, totals, touched, count)
+            elif position + index + span <= length:
+                word += (position + index) // bin * plan[block, _WORDS]
+                share = (position + index) % bin / bin
+                count = _add(word, 1 - share, totals, touched, count)
+                if share:
+                    count = _add(word + plan[block, _WORDS], share, totals, touched, count)
+        position += letters
+    return count, float(total)
+
+
+@kernel
+def _fill_matrix(
+    data: Bytes, starts: Ints, ends: Ints, plan: Ints, length: int, windows: Ints, totals: Floats,
+    touched: Ints, values: Floats, columns: Ints, row_starts: Ints,
+) -> int:  # fmt: skip
+    at = 0
+    for record in range(len(starts)):
+        for block in range(len(plan)):
+            count, total = _count_block(
+                data, starts[record], ends[record], plan, block, length, windows, totals, touched
+            )
+            for index in range(count):
+                column = unsigned(touched[index])
+                values[unsigned(at + index)] = math.sqrt(totals[column] / total)
+                columns[unsigned(at + index)] = plan[block, _FIRST_COLUMN] + touched[index]
+                totals[column] = 0
+            at += count
+        row_starts[record + 1] = at
+    return at
+
+
+@kernel
+def _project(
+    data: Bytes, starts: Ints, ends: Ints, plan: Ints, length: int, windows: Ints, totals: Floats,
+    touched: Ints, row_of_column: Ints, weights: Floats, points: Floats, has_words: Flags,
+) -> int:  # fmt: skip
+    for record in range(len(starts)):
+        for block in range(len(plan)):
+            count, total = _count_block(
+                data, starts[record], ends[record], plan, block, length, windows, totals, touched
+            )
+            has_words[record] |= count > 0
+            for index in range(count):
+                column = unsigned(touched[index])
+                value = math.sqrt(totals[column] / total)
+                row = row_of_column[unsigned(plan[block, _FIRST_COLUMN] + touched[index])]
+                totals[column] = 0
+                if row >= 0:
+                    for dimension in range(weights.shape[1]):
+                        points[record, dimension] += value * weights[unsigned(row), dimension]
+    return 0

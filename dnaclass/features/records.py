@@ -1,0 +1,85 @@
+"""Records ready for measuring: checked sequences, or rows of features read from a table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dnaclass.formats import bases
+from dnaclass.formats.batch import SequenceBatch
+from dnaclass.formats.texts import Texts
+from dnaclass.runtime.arrays import Floats, Ints, Rows
+
+UNKNOWN_LENGTH = -1
+
+
+@dataclass
+class Records:
+    ids: Texts
+    lengths: Ints
+    values: Floats  # (records, 4) counts of A, C, G and T for sequences; else (records, features)
+    sequences: Texts | None = None
+
+    @classmethod
+    def of_batch(cls, batch: SequenceBatch) -> "Records":
+        return cls._counted(batch.ids, batch.sequences, batch.count_bases())
+
+    @classmethod
+    def of_sequences(cls, ids: Texts, sequences: Texts) -> "Records":
+        """For pieces of records that were checked whole."""
+        return cls._counted(ids, sequences, bases.count_kinds(sequences))
+
+    @classmethod
+    def _counted(cls, ids: Texts, sequences: Texts, counts: Ints) -> "Records":
+        acgt = counts[: bases.AMBIGUOUS].astype(np.float64).T
+        return cls(ids, counts.sum(axis=0), acgt, sequences)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Records"]) -> "Records":
+        sequences = [part.sequences for part in parts if part.sequences is not None]
+        return cls(
+            Texts.concatenate([part.ids for part in parts]),
+            np.concatenate([part.lengths for part in parts]),
+            np.concatenate([part.values for part in parts]),
+            Texts.concatenate(sequences) if sequences else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, rows: Rows) -> "Records":
+        sequences = None if self.sequences is None else self.sequences[rows]
+        return Records(self.ids[rows], self.lengths[rows], self.values[rows], sequences)
+
+    @property
+    def letters(self) -> Texts:
+        """The sequences, for code that is given no table rows."""
+        assert self.sequences is not None
+        return self.sequences
+
+    def pieces(self, rows: Ints, starts: Ints, ends: Ints) -> "Records":
+        """Stretches of squeezed sequences."""
+        return Records.of_sequences(self.ids[rows], stretches(self.letters, rows, starts, ends))
+
+
+def stretches(sequences: Texts, rows: Ints, starts: Ints, ends: Ints) -> Texts:
+    offsets = sequences.starts[rows]
+    return Texts(sequences.data, offsets + starts, offsets + ends)
+
+
+def windows(lengths: Ints, size: Any, step: Any, at_once: int) -> Iterator[tuple[Ints, Ints, Ints]]:
+    """Record, start and end of the windows that cover each record, `at_once` at a time.
+
+    The last is the first to reach the record's end, and may be short. `size` and `step` are
+    numbers, or arrays with one for each record.
+    """
+    size, step = np.broadcast_to(size, lengths.shape), np.broadcast_to(step, lengths.shape)
+    counts = -(-np.maximum(lengths - np.minimum(size, lengths), 0) // step) + 1
+    counts = np.minimum(counts, np.maximum(1, -(-lengths // step)))
+    firsts = np.cumsum(counts) - counts
+    for first in range(0, counts.sum(), at_once):
+        numbers = np.arange(first, min(first + at_once, counts.sum()))
+        rows = np.searchsorted(firsts, numbers, "right") - 1
+        starts = (numbers - firsts[rows]) * step[rows]
+        yield rows, starts, np.minimum(starts + size[rows], lengths[rows])

@@ -1,0 +1,123 @@
+"""A table of weights for each word. A linear score is a sum of look-ups along the sequence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnaclass.features.words import STRETCH, read_words
+from dnaclass.formats.texts import Texts
+from dnaclass.runtime.arrays import Bytes, Floats, Ints
+from dnaclass.runtime.kernel import inlined, kernel, unsigned
+
+_WIDE = 24  # from this many columns on, adding whole rows with vector instructions wins
+_NO_ROWS = np.empty(0, np.int32)
+
+
+@dataclass
+class WeightTable:
+    """Weights are whole numbers, so that a sum is exact in any order and on either strand."""
+
+    k: int
+    weights: Ints  # (rows, columns); the last row is zeros, for no word and unknown words
+    row_of_word: Ints  # 4**k + 1 entries, or none if the row is the word itself
+
+    @classmethod
+    def rounded(cls, k: int, weights: Floats) -> tuple["WeightTable", Floats]:
+        """A table for real weights of shape (4**k, columns), and each column's unit."""
+        units = np.abs(weights).max(axis=0) / 2**30
+        units[units == 0] = 1
+        whole = np.zeros((len(weights) + 1, len(units)), np.int32)
+        whole[:-1] = np.rint(weights / units)
+        return cls(k, whole, _NO_ROWS), units
+
+    def sums(self, sequences: Texts) -> Floats:
+        """Shape (records, columns + 1): each column's sum, then the number of words summed."""
+        rows, columns = self.weights.shape
+        sums = np.zeros((len(sequences), columns + 1))
+        _sum_weights(
+            sequences.data, sequences.starts, sequences.ends, self.k, self.row_of_word,
+            self.weights, np.empty(STRETCH, np.int32), np.zeros(rows, np.int32),
+            np.empty(columns, f"i{2 * self.weights.itemsize}"), sums,
+        )  # fmt: skip
+        return sums
+
+
+@kernel
+def _sum_weights(
+    data: Bytes, starts: Ints, ends: Ints, k: int, row_of_word: Ints,
+    weights: Ints, rows: Ints, counts: Ints, partial: Ints, sums: Floats,
+) -> int:  # fmt: skip
+    for record in range(len(starts)):
+        # A record with many more words than the table has rows is quicker to count first.
+        counts_first = ends[record] - starts[record] > 4 * len(weights)
+        word, run, total = 0, 0, 0
+        for start in range(starts[record], ends[record], STRETCH):
+            stop = min(start + STRETCH, ends[record])
+            count, broken, word, run = read_words(data, start, stop, k, word, run, rows)
+            if len(row_of_word):
+                for index in range(count):
+                    rows[index] = row_of_word[unsigned(rows[index])]
+            total += count - broken
+            if counts_first:
+                for index in range(count):
+                    counts[unsigned(rows[index])] += 1
+            elif weights.shape[1] >= _WIDE:
+                _add_rows(weights, rows, count, partial, sums, record)
+            else:
+                _add_columns(weights, rows, count, sums, record)
+        if counts_first:
+            _add_counted(weights, counts, sums, record)
+        sums[record, weights.shape[1]] = total
+    return 0
+
+
+@inlined
+def _add_rows(
+    weights: Ints, rows: Ints, count: int, partial: Ints, sums: Floats, record: int
+) -> None:
+    for column in range(len(partial)):
+        partial[column] = 0
+    for index in range(0, count - 3, 4):
+        a, b = unsigned(rows[index]), unsigned(rows[index + 1])
+        c, d = unsigned(rows[index + 2]), unsigned(rows[index + 3])
+        for column in range(len(partial)):
+            partial[column] += (np.int64(weights[a, column]) + weights[b, column]) + (
+                np.int64(weights[c, column]) + weights[d, column]
+            )
+    for index in range(count & ~3, count):
+        for column in range(len(partial)):
+            partial[column] += weights[unsigned(rows[index]), column]
+    for column in range(len(partial)):
+        sums[record, column] += partial[column]
+
+
+@inlined
+def _add_columns(weights: Ints, rows: Ints, count: int, sums: Floats, record: int) -> None:
+    """Four columns at a time, so that the running sums stay in registers."""
+    columns = weights.shape[1]
+    for column in range(0, columns - 3, 4):
+        a = b = c = d = np.int64(0)
+        for index in range(count):
+            row = unsigned(rows[index])
+            a += weights[row, unsigned(column)]
+            b += weights[row, unsigned(column + 1)]
+            c += weights[row, unsigned(column + 2)]
+            d += weights[row, unsigned(column + 3)]
+        sums[record, column] += a
+        sums[record, column + 1] += b
+        sums[record, column + 2] += c
+        sums[record, column + 3] += d
+    for column in range(columns & ~3, columns):
+        a = np.int64(0)
+        for index in range(count):
+            a += weights[unsigned(rows[index]), unsigned(column)]
+        sums[record, column] += a
+
+
+@inlined
+def _add_counted(weights: Ints, counts: Ints, sums: Floats, record: int) -> None:
+    for row in range(len(weights)):
+        count = np.float64(counts[row])
+        counts[row] = 0
+        for column in range(weights.shape[1]):
+            sums[record, column] += count * weights[row, column]
