@@ -1,0 +1,1 @@
+"""Discriminant rules on arrays. Nothing here knows of DNA or files."""

@@ -1,0 +1,32 @@
+"""The Bayes rule on words, as a table of log odds for each word and class.
+
+With m of a class's n records holding a word, and p of all records, the word's weight is
+log(1 + (m / n) / (SMOOTHING p)): its chance in the class, smoothed toward p as in the RDP
+classifier (Wang et al. 2007), over its chance in a class that never showed it.
+"""
+
+import numpy as np
+
+from dnaclass.runtime.arrays import Array, Floats, Ints
+
+SMOOTHING = 0.01
+WEIGHT_UNIT = 1 / 256
+
+
+def word_weights(holders: Ints, sizes: Ints, by_share: bool) -> Floats:
+    """(words, classes) -> the same. Without `by_share`, one holder counts as much as all."""
+    overall = (holders.sum(axis=1, dtype=np.float32, keepdims=True) + 0.5) / float(sizes.sum() + 1)
+    chances: Array = holders.astype(np.float32)
+    chances = chances / np.maximum(sizes, 1).astype(np.float32) if by_share else np.sign(chances)
+    chances /= SMOOTHING * overall
+    return np.log1p(chances, out=chances)
+
+
+def log_odds(counts: Ints) -> Floats:
+    """Each word's log frequency in each class, less its mean over the classes."""
+    logs = np.log((counts + 1) / (counts + 1).sum(axis=0))
+    return (logs - logs.mean(axis=1, keepdims=True)).astype(np.float32)  # type: ignore[no-any-return]
+
+
+def in_units(weights: Floats) -> Ints:
+    return np.rint(weights / WEIGHT_UNIT).clip(-32767, 32767).astype(np.int16)  # type: ignore[no-any-return]

@@ -1,0 +1,76 @@
+"""Measures of agreement between true and predicted classes."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnaclass.runtime.arrays import Floats, Ints
+
+
+@dataclass
+class Agreement:
+    """The margins and the diagonal of a confusion matrix, which is all that these measures need."""
+
+    actual: Ints  # for each class: its records,
+    predicted: Ints  # the records called so,
+    right: Ints  # and those that are both
+
+    @classmethod
+    def between(cls, labels: Ints, calls: Ints, classes: int) -> "Agreement":
+        """A negative call is no class, and wrong."""
+        chosen = (labels, calls[calls >= 0], labels[labels == calls])
+        return cls(*(np.bincount(codes, minlength=classes) for codes in chosen))
+
+    @property
+    def records(self) -> int:
+        return int(self.actual.sum())
+
+    @property
+    def accuracy(self) -> float:
+        return int(self.right.sum()) / self.records if self.records else math.nan
+
+    @property
+    def recall(self) -> Floats:
+        return _ratio(self.right, self.actual)
+
+    @property
+    def precision(self) -> Floats:
+        return _ratio(self.right, self.predicted)
+
+    @property
+    def f1(self) -> Floats:
+        return _ratio(2 * self.right, self.actual + self.predicted)
+
+    @property
+    def balanced_accuracy(self) -> float:
+        return float(np.nanmean(self.recall)) if self.records else math.nan
+
+    @property
+    def macro_f1(self) -> float:
+        return float(np.nanmean(self.f1))
+
+    @property
+    def baseline(self) -> float:
+        """The accuracy of always naming the largest class."""
+        return int(self.actual.max()) / self.records
+
+    @property
+    def mcc(self) -> float:
+        """Matthews' correlation, in Gorodkin's form for any number of classes."""
+        actual, predicted = self.actual / self.records, self.predicted / self.records
+        uncalled = 1 - predicted.sum()
+        spread = (1 - actual @ actual) * (1 - predicted @ predicted - uncalled**2)
+        return float((self.accuracy - actual @ predicted) / spread**0.5) if spread > 1e-15 else 0.0
+
+    @property
+    def accuracy_interval(self) -> tuple[float, float]:
+        """Wilson's 95% score interval."""
+        pull = 1.959964**2 / self.records
+        centre = (self.accuracy + pull / 2) / (1 + pull)
+        half = math.sqrt(pull * self.accuracy * (1 - self.accuracy) + pull**2 / 4) / (1 + pull)
+        return max(0.0, centre - half), min(1.0, centre + half)
+
+
+def _ratio(part: Ints, whole: Ints) -> Floats:
+    return np.where(whole > 0, part / np.maximum(whole, 1), np.nan)

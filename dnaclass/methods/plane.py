@@ -1,0 +1,45 @@
+"""The plane in which records are drawn."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnaclass.runtime.arrays import Floats, Ints
+
+_POWER_STEPS = 40
+
+
+@dataclass
+class Plane:
+    origin: Floats  # (features,)
+    axes: Floats  # (features, 2)
+    variates: int  # how many of the axes are discriminant directions
+    points: Floats  # some training records, (records, 2)
+    labels: Ints
+
+    @classmethod
+    def through(cls, features: Floats, labels: Ints, directions: Floats) -> "Plane":
+        """Along the first two directions or, failing those, where the records spread the most."""
+        origin = features.mean(axis=0)
+        axes = directions[:, :2]
+        variates = axes.shape[1]
+        if variates == 1:
+            axes = axes / np.linalg.norm(axes)
+        while axes.shape[1] < 2:
+            rest = (features - origin) - (features - origin) @ axes @ axes.T
+            axes = np.column_stack([axes, _main_direction(rest, np.abs(features).max())])
+        return cls(origin, axes, variates, (features - origin) @ axes, labels)
+
+    def place(self, features: Floats) -> Floats:
+        return (features - self.origin) @ self.axes
+
+
+def _main_direction(rows: Floats, magnitude: float) -> Floats:
+    """The first principal axis, by power iteration; zeros if the rows do not spread."""
+    direction: Floats = rows[np.abs(rows).sum(axis=1).argmax()]
+    if np.abs(direction).max() <= 1e-12 * magnitude:
+        return np.zeros_like(direction)
+    for _ in range(_POWER_STEPS):
+        direction = rows @ (direction / np.linalg.norm(direction)) @ rows
+        direction /= np.abs(direction).max()
+    return direction / np.linalg.norm(direction) * np.sign(direction[np.abs(direction).argmax()])  # type: ignore[no-any-return]
