@@ -1,0 +1,120 @@
+"""The Python API. Options have the command line's names, with underscores for hyphens."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+
+from dnaclass.classification import Classification
+from dnaclass.comparison import Comparison
+from dnaclass.formats.rows import Column, Values, as_arrays
+from dnaclass.formats.sources import Inputs, as_sources
+from dnaclass.model import FittedModel, load_model
+from dnaclass.runtime.arrays import Array
+from dnaclass.settings import (
+    ClassifyOptions,
+    CompareOptions,
+    EvaluateOptions,
+    Lengths,
+    Path,
+    TrainOptions,
+)
+from dnaclass.tabulation import Tabulation
+
+Table: TypeAlias = dict[str, Array]  # a column for each name, as pandas.DataFrame accepts
+Fields = ParamSpec("Fields")
+Returned = TypeVar("Returned")
+
+
+def _keywords_of(
+    options: Callable[Fields, object],
+) -> Callable[[Callable[..., Returned]], Callable[Concatenate[Inputs, Fields], Returned]]:
+    """Tell type checkers that a function's keywords are the fields of `options`."""
+    return lambda function: function
+
+
+def _method_keywords_of(
+    options: Callable[Fields, object],
+) -> Callable[[Callable[..., Returned]], Callable[Concatenate[Any, Inputs, Fields], Returned]]:
+    return lambda method: method
+
+
+class Model(FittedModel):
+    """A trained model, from `train` or `load`."""
+
+    held_out: Values = ()  # with keep_held_out: the rows of `classify(scores=True)`, not saved
+
+    @_method_keywords_of(ClassifyOptions)
+    def classify(self, inputs: Inputs, /, **options: Any) -> Table:
+        """One row for each record: id, length, class, confidence, nearest and note."""
+        job, sources = Classification(self, ClassifyOptions(**options)), as_sources(inputs)
+        return _collect(job.columns(sources), job.values, partial(job.stream, sources))
+
+    @_method_keywords_of(CompareOptions)
+    def compare(self, inputs: Inputs, /, **options: Any) -> Table:
+        """The records on which the methods disagree, or with `all=True` every record."""
+        job = Comparison(self, CompareOptions(**options))
+        return _collect(job.columns(), job.values, partial(job.stream, as_sources(inputs)))
+
+    @_method_keywords_of(EvaluateOptions)
+    def evaluate(self, inputs: Inputs, /, **options: Any) -> dict[str, Any]:
+        """Accuracy, MCC, the confusion matrix and more, on labelled records."""
+        from dnaclass.evaluation import evaluate
+
+        return evaluate(self, as_sources(inputs), EvaluateOptions(**options)).as_json()
+
+    def inspect(self) -> dict[str, Any]:
+        """What the model holds and how it decides."""
+        from dnaclass.inspection import inspect_model
+
+        return inspect_model(self)
+
+    def held_out_table(self) -> Table:
+        """Each record's cross-validated row, if it was trained with `keep_held_out=True`."""
+        return as_arrays(self.held_out_columns(), self.held_out) if self.held_out else {}
+
+    def held_out_columns(self) -> list[Column]:
+        return Classification(self, ClassifyOptions(scores=True)).columns()
+
+
+@_keywords_of(TrainOptions)
+def train(inputs: Inputs, /, **options: Any) -> Model:
+    """Fit and cross-validate a model. A mapping of inputs gives each class its own."""
+    from dnaclass.training.job import train_model
+
+    training = train_model(as_sources(inputs), TrainOptions(**options))
+    model = Model.like(training.model)
+    if options.get("keep_held_out"):
+        job, records = (
+            Classification(model, ClassifyOptions(scores=True)),
+            training.held_out.records,
+        )
+        model.held_out = job.values(
+            job.of_costs(records.ids, records.lengths, training.held_out_costs)
+        )
+    return model
+
+
+def load(path: Path) -> Model:
+    """Open a model that `save` or `dnaclass train` wrote."""
+    return Model.like(load_model(os.fspath(path)))
+
+
+def features_of(
+    inputs: Inputs, /, *, k: Lengths = (), strand: str = "forward", threads: int | None = None
+) -> Table:
+    """The feature table: id, length, na, nt, ng, then the k-mer frequencies."""
+    job = Tabulation(k, strand, threads)
+    return _collect(job.columns(), lambda values: values, partial(job.stream, as_sources(inputs)))
+
+
+def _collect(
+    columns: Sequence[Column],
+    values: Callable[[Any], Values],
+    stream: Callable[[Callable[[Any], Table]], Iterable[Table]],
+) -> Table:
+    parts = list(stream(lambda batch: as_arrays(columns, values(batch))))
+    names = [name for column in columns for name in column.names]
+    return {name: np.concatenate([part[name] for part in parts] or [np.empty(0)]) for name in names}

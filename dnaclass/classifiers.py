@@ -1,0 +1,195 @@
+"""Scorers join a family of features to a rule. A classifier is a scorer with its calibration.
+
+Every scorer gives `costs` for records. It can also stop halfway at a `tally`, which adds up over
+mates and contigs, and finish from there with `costs_of`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from dnaclass.errors import DnaclassError
+from dnaclass.features.blocks import BlockWeights
+from dnaclass.features.columns import Space
+from dnaclass.features.composition import Composition, Projector
+from dnaclass.features.records import Records
+from dnaclass.features.vocabulary import rows_of_words
+from dnaclass.features.weights import WeightTable
+from dnaclass.methods.bayes import WEIGHT_UNIT
+from dnaclass.methods.confidence import Calibration
+from dnaclass.methods.outliers import Limits
+from dnaclass.methods.rules import MatrixMap, Rule, SharedMetricRule
+from dnaclass.runtime.arrays import Floats, Ints
+
+_MAX_LOOKED_UP_DIMENSIONS = 64  # beyond this, a matrix product is quicker
+
+
+@dataclass
+class DenseScorer:
+    space: Space
+    rule: Rule
+
+    def __str__(self) -> str:
+        return str(self.space)
+
+    @cached_property
+    def _projector(self) -> Projector | None:
+        rule, space = self.rule, self.space
+        if not (isinstance(space, Composition) and space.ks and isinstance(rule, SharedMetricRule)):
+            return None
+        if not isinstance(rule.mapping, MatrixMap):
+            return None
+        dimensions = rule.centres.shape[1]
+        if not 0 < dimensions <= min(_MAX_LOOKED_UP_DIMENSIONS, len(space.names) // 4):
+            return None
+        return space.projector(rule.origin, rule.mapping.matrix)
+
+    @property
+    def width(self) -> int:
+        """About how many numbers scoring holds for each record."""
+        return len(self.rule.offsets) + (0 if self._projector else len(self.space.names))
+
+    def costs(self, records: Records) -> Floats:
+        if records.sequences is None:
+            return self.rule.costs(self.space.measure(records))
+        return self.costs_of(self.tally(records))
+
+    def tally(self, records: Records) -> Floats:
+        assert isinstance(self.space, Composition)
+        return (self._projector or self.space).tally(records)
+
+    def costs_of(self, tally: Floats) -> Floats:
+        if self._projector and isinstance(self.rule, SharedMetricRule):
+            return self.rule.costs_at(self._projector.finish(tally))
+        assert isinstance(self.space, Composition)
+        return self.rule.costs(self.space.finish(tally))
+
+
+class _SequenceScorer:
+    def tally(self, records: Records) -> Floats:
+        raise NotImplementedError
+
+    def costs_of(self, tally: Floats) -> Floats:
+        raise NotImplementedError
+
+    def costs(self, records: Records) -> Floats:
+        if records.sequences is None:
+            raise DnaclassError(f"a feature table cannot give {self}. Give the sequences.")
+        return self.costs_of(self.tally(records))
+
+
+@dataclass
+class WordScorer(_SequenceScorer):
+    """The Bayes rule on words. Its cost is minus the log posterior, per word."""
+
+    k: int
+    strand: str
+    vocabulary: Ints  # the word in each row of `weights`
+    weights: Ints  # (words + 1, classes)
+    offsets: Floats  # minus the log priors
+
+    def __str__(self) -> str:
+        return f"{self.k}-mer words" + (", both strands" if self.strand == "both" else "")
+
+    @property
+    def width(self) -> int:
+        return len(self.offsets)
+
+    @cached_property
+    def _table(self) -> WeightTable:
+        if self.weights.shape != (len(self.vocabulary) + 1, len(self.offsets)):
+            raise ValueError("the weights do not match the words")
+        rows = rows_of_words(self.vocabulary, self.k, self.strand == "both")
+        return WeightTable(self.k, self.weights, rows)
+
+    def tally(self, records: Records) -> Floats:
+        return self._table.sums(records.letters)
+
+    def costs_of(self, tally: Floats) -> Floats:
+        costs = tally[:, :-1] * -WEIGHT_UNIT
+        costs += self.offsets
+        costs /= np.where(tally[:, -1:] > 0, tally[:, -1:], np.nan)
+        return costs
+
+
+@dataclass
+class BlockScorer(_SequenceScorer):
+    """Fisher's rule on sparse blocks of words."""
+
+    weights: BlockWeights
+    rule: SharedMetricRule
+
+    def __str__(self) -> str:
+        return str(self.weights.blocks)
+
+    @property
+    def width(self) -> int:
+        return len(self.rule.offsets)
+
+    def tally(self, records: Records) -> Floats:
+        """Blocks have unit length, so several records give the mean of theirs, by length."""
+        points, has_words = self.weights.project(records.letters)
+        shares = (records.lengths * has_words)[:, None]
+        return np.hstack([points * shares, shares])
+
+    def costs_of(self, tally: Floats) -> Floats:
+        return self.rule.costs(tally[:, :-1] / np.where(tally[:, -1:] > 0, tally[:, -1:], np.nan))
+
+
+@dataclass
+class ByLengthScorer(_SequenceScorer):
+    """Position-specific features for records of one length, and others for all the rest."""
+
+    length: int
+    positional: "Scorer"
+    otherwise: "Scorer"
+
+    def __str__(self) -> str:
+        return f"{self.positional}; for lengths other than {self.length}, {self.otherwise}"
+
+    @property
+    def width(self) -> int:
+        return max(self.positional.width, self.otherwise.width)
+
+    def costs(self, records: Records) -> Floats:
+        fits = records.lengths == self.length
+        matching = self.positional.costs(records[fits])
+        costs = np.empty((len(records), matching.shape[1]))
+        costs[fits] = matching
+        if not fits.all():
+            costs[~fits] = self.otherwise.costs(records[~fits])
+        return costs
+
+    def tally(self, records: Records) -> Floats:
+        return self.otherwise.tally(records)
+
+    def costs_of(self, tally: Floats) -> Floats:
+        return self.otherwise.costs_of(tally)
+
+
+Scorer: TypeAlias = DenseScorer | WordScorer | BlockScorer | ByLengthScorer
+
+
+@dataclass
+class Classifier:
+    scorer: Scorer
+    calibration: Calibration
+    gives_posteriors: bool  # rather than distances
+    distance_limits: Limits | None = None  # the outlier test for table rows
+
+    def scores(self, costs: Floats, lengths: Ints) -> Floats:
+        if self.gives_posteriors:
+            return self.calibration.probabilities(costs, lengths)
+        return np.sqrt(np.maximum(costs, 0))
+
+
+def plane_features(scorer: Scorer, records: Records) -> Floats:
+    """What records are drawn by: dense features, or else their class scores and GC content."""
+    if isinstance(scorer, DenseScorer):
+        return scorer.space.measure(records)
+    costs = scorer.costs(records)
+    bases = records.values
+    gc = (bases[:, 1] + bases[:, 2]) / np.maximum(bases.sum(axis=1), 1)
+    return np.column_stack([costs.mean(axis=1, keepdims=True) - costs, gc])

@@ -1,0 +1,101 @@
+"""dnaclass compare"""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dnaclass.cli import options as shared
+from dnaclass.cli import terminal
+from dnaclass.cli.options import flag, option, section
+from dnaclass.errors import counted
+from dnaclass.settings import CompareOptions
+
+if TYPE_CHECKING:
+    from dnaclass.comparison import VoteCounts
+
+_SHOWN_CLASSES = 12
+
+
+@click.command(cls=shared.Command, short_help="List the records on which the methods disagree.")
+@shared.inputs
+@section(
+    "Common",
+    shared.model,
+    shared.output,
+    flag("--all", help="List every record."),
+    flag("--scores", help="Add each method's distances or posteriors."),
+    option("--method", type=shared.METHOD, multiple=True, help="Repeatable. Default: the model's."),
+    flag("--contest", help="Use the contest's sequences, even if input is piped in."),
+)
+@section("Output", shared.row_format, shared.no_header, shared.id_column)
+@shared.pictures
+@shared.general
+def compare(
+    inputs: tuple[str, ...], model: str | None, output: str | None, format: str | None,
+    no_header: bool, contest: bool, plot: str | None, report: str | None, **given: Any,
+) -> None:  # fmt: skip
+    """List the records on which the model's methods disagree.
+
+    With no input, these are the contest's A21-A40 and N1-N182.
+
+    \b
+    Examples:
+      dnaclass compare
+      dnaclass compare --all --scores --plot contest.png
+      dnaclass compare -m mine.dnaclass seqs.fasta
+    """
+    from dnaclass.cli import inputs as choose
+    from dnaclass.cli import results
+    from dnaclass.comparison import Comparison, VoteCounts
+    from dnaclass.contest import query_sources
+    from dnaclass.formats.outputs import refuse_overlap
+
+    sources, path = choose.sources_or_contest(inputs, contest, False), choose.model_path(model)
+    refuse_overlap([output or "-", plot, report], [path, *(source.path for source in sources)])
+    fitted, name = choose.open_model(path)
+    if not (sources or model or fitted.provenance.is_contest):
+        terminal.inform(f"Not using {name}, trained on other data; -m would name it.")
+        fitted, name = choose.open_model(None)
+    job = Comparison(fitted, CompareOptions(**shared.given(given)))
+    terminal.inform(f"Comparing {', '.join(job.methods)} with {name}.")
+    if not sources:
+        sources = query_sources(fitted)
+        terminal.inform("For your own sequences: dnaclass compare FILE")
+    counts, view = VoteCounts(job), None
+    if plot or report:
+        from dnaclass.report.views import CompareView
+
+        view = CompareView(job)
+    format = results.format_name(format, output)
+    with (
+        results.open_pictures(plot, report) as draw,
+        results.open_rows(output, job.columns(), format, no_header) as writer,
+    ):
+        for votes, rows in job.stream(sources, lambda v: (v, writer.render(job.values(v)))):
+            writer.write(rows)
+            counts.add(votes)
+            if view:
+                view.add(votes)
+            del votes  # a chromosome must be free to go before the next is read
+        if view:
+            draw(view)
+    _summarise(counts)
+
+
+def _summarise(counts: "VoteCounts") -> None:
+    totals = counts.counts.sum(axis=0)
+    largest = sorted((-totals).argsort(kind="stable")[:_SHOWN_CLASSES])
+    shown = [label for label in largest if totals[label] or label < len(totals) - 1]
+    terminal.inform("")
+    terminal.inform_table(
+        ["class", *counts.methods], [[counts.names[i], *counts.counts[:, i]] for i in shown]
+    )
+    if rest := len(totals) - len(largest):
+        terminal.inform(f"... and {counted(rest, 'smaller class')}.")
+    terminal.inform("")
+    for (one, two), agreed in counts.agreements.items():
+        share = f" ({terminal.percent(agreed / counts.records)})" if counts.records else ""
+        terminal.inform(f"{one} and {two} agree on {agreed:,} of {counts.records:,}{share}.")
+    terminal.inform(
+        f"The methods disagree on {counts.disputed:,} of {counted(counts.records, 'record')}."
+    )

@@ -1,0 +1,93 @@
+"""dnaclass evaluate"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import IO, Any
+
+import click
+
+from dnaclass.cli import options as shared
+from dnaclass.cli import terminal
+from dnaclass.cli.options import section
+from dnaclass.cli.terminal import percent, table
+from dnaclass.settings import EvaluateOptions
+
+_FULL_MATRIX = 12  # more classes than this are shown by their worst cases
+_WORST = 15
+
+
+@click.command(cls=shared.Command, short_help="Score a model on labelled records.")
+@shared.inputs
+@section(
+    "Common", shared.model, shared.method, shared.output, shared.summary_format, shared.id_column
+)
+@shared.labelling
+@section("When not to answer", shared.min_confidence, shared.min_length, shared.keep_outliers)
+@shared.pictures
+@shared.general
+def evaluate(
+    inputs: tuple[str, ...], model: str | None, output: str | None, format: str | None,
+    plot: str | None, report: str | None, **given: Any,
+) -> None:  # fmt: skip
+    """Score a model on labelled records: accuracy, MCC, precision, recall and confusions.
+
+    \b
+    Examples:
+      dnaclass evaluate test.fasta
+      dnaclass evaluate ecoli=other_ecoli.fq saureus=other_saureus.fq --report check.html
+      dnaclass evaluate test.csv --format json
+    """
+    from dnaclass import evaluation
+    from dnaclass.cli import inputs as choose
+    from dnaclass.cli import results
+    from dnaclass.formats.outputs import refuse_overlap
+
+    options = EvaluateOptions(**shared.given(given))
+    sources, path = choose.sources_or_stdin(inputs, labelled=True), choose.model_path(model)
+    refuse_overlap(
+        [output or "-", plot, report], [path, given["labels"], *(s.path for s in sources)]
+    )
+    fitted, name = choose.open_model(path)
+    terminal.inform(f"Evaluating {name}, method {options.method or fitted.primary}.")
+    with results.open_pictures(plot, report) as draw:
+        with terminal.progress_bar():
+            found = evaluation.evaluate(fitted, sources, options)
+        if plot or report:
+            from dnaclass.report.views import EvaluateView
+
+            draw(EvaluateView(found))
+        results.write_summary(output, format, found.as_json(), _paragraphs)
+
+
+def _paragraphs(found: dict[str, Any], stream: IO[bytes]) -> Iterator[str]:
+    low, high = map(percent, found["accuracy_interval"])
+    measures = [
+        ["records", f"{found['records']:,}"],
+        ["accuracy", f"{percent(found['accuracy'])} (95% interval {low} to {high})"],
+        ["majority baseline", percent(found["baseline"])],
+        ["balanced accuracy", percent(found["balanced_accuracy"])],
+        ["MCC", f"{found['mcc']:.4f}"],
+        ["macro-F1", f"{found['macro_f1']:.4f}"],
+        ["unclassified", percent(found["unclassified"])],
+        ["calibration error", f"{found['calibration_error']:.4f}"],
+    ]
+    yield table(["measure", found["method"]], measures, stream)
+    classes, confusion = found["classes"], found["confusion"]
+    names = list(classes)
+    if len(names) > _FULL_MATRIX:
+        missed = {n: sum(row.values()) - row.get(n, 0) for n, row in confusion.items()}
+        names = [name for name, count in Counter(missed).most_common(_WORST) if count]
+        yield f"Of {len(classes):,} classes, those with the most misses (--format json has all):"
+    rows = [
+        [n, classes[n]["records"], *(percent(classes[n][m]) for m in ("precision", "recall"))]
+        for n in names
+    ]
+    yield table(["class", "records", "precision", "recall"], rows, stream)
+    if len(classes) > _FULL_MATRIX:
+        pairs = {(a, b): n for a, row in confusion.items() for b, n in row.items() if a != b}
+        rows = [[*pair, count] for pair, count in Counter(pairs).most_common(_WORST)]
+        yield table(["label", "most often taken for", "records"], rows, stream)
+    else:
+        calls = list(dict.fromkeys([*names, *(call for row in confusion.values() for call in row)]))
+        rows = [[name, *(row.get(call, 0) for call in calls)] for name, row in confusion.items()]
+        yield table(["label \\ nearest", *calls], rows, stream)

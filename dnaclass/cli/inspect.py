@@ -1,0 +1,77 @@
+"""dnaclass inspect"""
+
+from collections.abc import Iterator
+from typing import IO, TYPE_CHECKING, Any
+
+import click
+
+from dnaclass.cli import options as shared
+from dnaclass.cli import terminal
+from dnaclass.cli.options import FILE, section
+from dnaclass.errors import printable
+
+if TYPE_CHECKING:
+    from dnaclass.api import Model
+
+_SHOWN_COLUMNS = 6
+
+
+@click.command(cls=shared.Command, short_help="Show what a model holds and how it decides.")
+@click.argument("path", required=False, type=FILE, metavar="[MODEL]")
+@section("Common", shared.model, shared.output, shared.summary_format)
+@section("General", shared.quiet)
+def inspect(path: str | None, model: str | None, output: str | None, format: str | None) -> None:
+    """Show a model's classes, priors, means, coefficients, held-out results and provenance.
+
+    \b
+    Examples:
+      dnaclass inspect
+      dnaclass inspect -m mine.dnaclass --format json
+    """
+    from dnaclass.cli import inputs as choose
+    from dnaclass.cli import results
+    from dnaclass.formats.outputs import refuse_overlap
+
+    path = choose.model_path(model or path)
+    refuse_overlap([output or "-"], [path])
+    fitted, name = choose.open_model(path)
+    terminal.inform(f"Inspecting {name}.")
+    results.write_summary(output, format, fitted.inspect(), lambda *a: _paragraphs(fitted, *a))
+
+
+def _paragraphs(model: "Model", facts: dict[str, Any], stream: IO[bytes]) -> Iterator[str]:
+    from dnaclass.cli.summaries import SHOWN, validation_paragraphs
+
+    def digits(values: Any) -> list[str]:
+        return [f"{value:.6g}" for value in values]
+
+    top, every = list(facts["top_features"]), list(facts["coefficients"])
+    features = every if len(every) <= _SHOWN_COLUMNS else top[:_SHOWN_COLUMNS]
+    rows = [
+        [name, size, *digits([prior, *(facts["means"][name][each] for each in features)])]
+        for name, size, prior in zip(model.classes[:SHOWN], model.sizes, model.priors, strict=False)
+    ]
+    yield terminal.table(
+        ["class", "records", "prior", *(f"mean {f}" for f in features)], rows, stream
+    )
+    if len(model.classes) > SHOWN:
+        yield f"... of {len(model.classes):,} classes; --format json lists them all."
+    trace = facts["proportion_of_trace"][:_SHOWN_COLUMNS]
+    rows = [
+        [name, terminal.percent(share), *digits(facts["coefficients"][name][: len(trace)])]
+        for name, share in facts["top_features"].items()
+    ]
+    rows += [["proportion of trace", "", *digits(trace)]] if trace else []
+    variates = [f"LD{number}" for number in range(1, len(trace) + 1)]
+    yield "The features that separate the classes most, and their discriminant coefficients:"
+    yield terminal.table(["feature", "variance between classes", *variates], rows, stream)
+    yield from validation_paragraphs(model, stream)
+    origin = model.provenance
+    lines = [note.text for note in model.notes] + (
+        [] if facts["shrinkage"] else ["Shrinkage: none."]
+    )
+    lines.append(f"Trained by dnaclass {origin.version} on {', '.join(origin.inputs)}.")
+    lines.append(f"Labels from {origin.labels}.")
+    if origin.options:
+        lines.append("Options: " + ", ".join(f"{k}={v}" for k, v in origin.options.items()) + ".")
+    yield "\n".join(map(printable, lines))

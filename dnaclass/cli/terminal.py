@@ -1,0 +1,135 @@
+"""Messages, summary tables and the progress bar. Rich draws them only on a terminal."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+from dnaclass.errors import printable
+
+_PATIENCE = 1.0  # seconds of work before a progress bar appears
+
+_is_quiet = False
+_bar: Any = None
+
+
+def start_messages(quiet: bool) -> None:
+    """Send the library's log to stderr."""
+    import logging
+
+    global _is_quiet
+    _is_quiet = quiet
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            (warn if record.levelno >= logging.WARNING else inform)(record.getMessage())
+
+    logger = logging.getLogger("dnaclass")
+    logger.handlers, logger.propagate = [Handler()], False
+    logger.setLevel(logging.INFO)
+
+
+def say(message: str) -> None:
+    print("\n  ".join(map(printable, message.split("\n  "))), file=sys.stderr)
+
+
+def inform(message: str) -> None:
+    if not _is_quiet:
+        say(message)
+
+
+def warn(message: str) -> None:
+    say(f"Warning: {message}")
+
+
+def inform_block(text: str) -> None:
+    """For lines that are already safe to print."""
+    if not _is_quiet:
+        print(text, file=sys.stderr)
+
+
+def inform_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    inform_block(table(header, rows, sys.stderr))
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]], stream: IO[Any]) -> str:
+    """Aligned columns for `stream`, with no final newline. Cells are never taken as markup."""
+    cells = [[printable(str(cell)) for cell in row] for row in [header, *rows]]
+    widths = column_widths(cells)
+    if stream.isatty():
+        from rich import box
+        from rich.console import Console
+        from rich.table import Table
+        from rich.text import Text
+
+        console = Console(file=stream)
+        # Rich would cut or fold the cells of a table that is too wide.
+        if sum(widths) + 3 * len(widths) <= console.width:
+            drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+            for name in cells[0]:
+                drawn.add_column(Text(name))
+            for row in cells[1:]:
+                drawn.add_row(*map(Text, row))
+            with console.capture() as captured:
+                console.print(drawn)
+            return captured.get().rstrip("\n")
+    return "\n".join(aligned(row, widths) for row in cells)
+
+
+def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(len, column)) for column in zip(*rows, strict=True)]
+
+
+def aligned(cells: Sequence[str], widths: Sequence[int]) -> str:
+    return "  ".join(map(str.ljust, cells, widths)).rstrip()
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None or share != share else f"{share:.1%}"
+
+
+@contextlib.contextmanager
+def progress_bar(is_wanted: bool = True) -> Iterator[None]:
+    """Show the library's progress on stderr once the block has taken a second."""
+    if _is_quiet or not is_wanted or not sys.stderr.isatty():
+        yield
+        return
+    import threading
+
+    finished = threading.Event()
+    painter = threading.Thread(target=_paint, args=[finished], daemon=True)
+    painter.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        painter.join()
+
+
+def _paint(finished: Any) -> None:
+    global _bar
+    if finished.wait(_PATIENCE):
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    from dnaclass.runtime.progress import progress
+
+    started = time.monotonic() - _PATIENCE
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    console = Console(stderr=True)
+    _bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    with _bar:
+        task = _bar.add_task("")
+        while not finished.is_set():
+            _bar.tasks[0].total = progress.total or None
+            description = f"{printable(progress.task)} ({time.monotonic() - started:.0f} s)"
+            _bar.update(task, description=description, completed=progress.done)
+            finished.wait(0.1)
+
+
+def stop_progress() -> None:
+    """Give the terminal its cursor back."""
+    if _bar is not None:
+        _bar.stop()

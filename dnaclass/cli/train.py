@@ -1,0 +1,170 @@
+"""dnaclass train"""
+
+import contextlib
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dnaclass.cli import options as shared
+from dnaclass.cli import terminal
+from dnaclass.cli.options import FILE, choice, flag, option, section
+from dnaclass.errors import DnaclassError, counted, some
+from dnaclass.settings import MAX_K, TrainOptions
+
+if TYPE_CHECKING:
+    from dnaclass.api import Model
+
+_POOR_ACCURACY = 0.9
+_MOSTLY_MISSED = 0.5
+
+
+@click.command(cls=shared.Command, short_help="Learn classes from labelled records.")
+@shared.inputs
+@section(
+    "Common",
+    option("-o", "--output", type=FILE, help="The model to write. Default: model.dnaclass."),
+    flag("--auto", help="Choose features, strand and method by cross-validation."),
+    option("-k", multiple=True, metavar="K", help=f"Add k-mers, 1-{MAX_K}: 3, 2-4. Repeatable."),
+    shared.strand,
+    option(
+        "--method",
+        type=shared.METHOD,
+        multiple=True,
+        help="Repeatable. Default: euclid, mahalanobis and fisher.",
+    ),
+    flag("--contest", help="Use the contest's A1-A20, even if input is piped in."),
+)
+@shared.labelling
+@section(
+    "Records and features",
+    option("--subset", type=FILE, help="Train only on the IDs listed in this file."),
+    option("--fragment", type=int, metavar="N", help="Cut records into pieces of N bases."),
+    option(
+        "--gapped", multiple=True, metavar="PATTERN", help="Add gapped k-mers, such as 1101011."
+    ),
+    option(
+        "--positional",
+        multiple=True,
+        metavar="K[:BIN]",
+        help="Add k-mers at each position, or in bins of BIN positions.",
+    ),
+    option("--select", type=int, metavar="N", help="Keep the N best features, by Wilks' lambda."),
+)
+@section(
+    "Tables",
+    shared.id_column,
+    option(
+        "--columns", metavar="A,B,...", help="The features. Default: all but id, length, class."
+    ),
+    choice("missing", "omit: drop rows with a missing value or label. Default: error."),
+)
+@section(
+    "Estimation",
+    option("--prior", metavar="PRIOR", help="proportional (default), equal or A=0.3,B=0.7."),
+    choice("covariance", "For mahalanobis. Default: each class's own."),
+    choice("estimator", "t and mve resist outlying records. Default: moment."),
+    option("--nu", type=float, help="Degrees of freedom of t. Default: 5."),
+    option("--shrinkage", type=float, metavar="0..1", help="Default: chosen from the data."),
+    option("--tol", type=float, help="Below this, a direction has no spread. Default: 1e-4."),
+    option(
+        "--outlier-rate",
+        type=float,
+        metavar="RATE",
+        help="Refuse records that fit worse than all but RATE. Default: 0.01 with --auto, else 0.",
+    ),
+    option("--seed", type=int, help="For folds, samples and mve. Default: 0."),
+)
+@section(
+    "Validation",
+    option("--folds", metavar="N|loo", help="Default: leave-one-out on small sets, else 5."),
+    option("--holdout", type=float, metavar="FRACTION", help="Validate on this share instead."),
+    option("--groups", type=FILE, metavar="TABLE", help="IDs and groups; a group shares a fold."),
+    option("--cv-output", type=FILE, help="Write each record's held-out row."),
+)
+@shared.general
+def train(
+    inputs: tuple[str, ...], output: str | None, contest: bool, cv_output: str | None, **given: Any
+) -> None:
+    """Fit a model to labelled sequences or table rows, cross-validate it, and save it.
+
+    An INPUT is a path or NAME=PATH. With none, the contest's A1-A20 are used.
+
+    \b
+    Examples:
+      dnaclass train -k 3
+      dnaclass train --auto ecoli.fa saureus.fa
+      dnaclass train --auto 16S.fasta --labels taxonomy.tsv --rank 6
+      dnaclass train iris.csv --label-column Species --method lda --method qda
+    """
+    from dnaclass import api
+    from dnaclass.cli import inputs as choose
+    from dnaclass.cli import results
+    from dnaclass.contest import training_source
+    from dnaclass.formats.outputs import open_output, refuse_overlap
+    from dnaclass.labels import CONTEST_NUMBERS
+
+    given = shared.given(given)
+    TrainOptions(**given)  # bad usage comes before any waiting for input
+    sources, path = choose.sources_or_contest(inputs, contest, True), output or choose.DEFAULT_MODEL
+    tables = [given.get(name) for name in ("labels", "groups", "subset")]
+    refuse_overlap([path, cv_output], [*tables, *(source.path for source in sources)])
+    if not sources:
+        terminal.inform("Training on the contest's A1-A20. For your own: dnaclass train FILE")
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(open_output(path, compress=False))
+        with terminal.progress_bar():
+            model = api.train(sources or training_source(), keep_held_out=bool(cv_output), **given)
+        replaced = _replaced(path)
+        is_contest = not sources or model.provenance.labels == CONTEST_NUMBERS
+        if replaced and is_contest and not output and not replaced[1]:
+            raise DnaclassError(
+                f"the contest's model would replace {path} ({replaced[0]}). "
+                f"Name the file to write with -o, such as -o contest.dnaclass."
+            )
+        model.write(file)
+        file.flush()
+        if cv_output:
+            format = results.format_name(None, cv_output)
+            with results.open_rows(cv_output, model.held_out_columns(), format) as writer:
+                writer.write(writer.render(model.held_out))
+    _summarise(model)
+    terminal.inform(f"Wrote {path}" + (f", replacing {replaced[0]}." if replaced else "."))
+
+
+def _replaced(path: str) -> tuple[str, bool] | None:
+    """What is at `path` now, and whether it is a contest model."""
+    from dnaclass.model import load_model
+
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return None
+    try:
+        old = load_model(path)
+    except DnaclassError:
+        return "a file that was no readable model", False
+    inputs = "the contest's A1-A20" if old.provenance.is_contest else some(old.provenance.inputs)
+    return f"a model of {some(old.classes)} from {inputs}", old.provenance.is_contest
+
+
+def _summarise(model: "Model") -> None:
+    from dnaclass.cli.summaries import class_sizes, validation_paragraphs
+
+    terminal.inform(f"Labels from {model.provenance.labels}.")
+    terminal.inform(class_sizes(model.classes, model.sizes))
+    for note in model.notes:
+        (terminal.warn if note.is_warning else terminal.inform)(note.text)
+    for paragraph in validation_paragraphs(model, sys.stderr):
+        terminal.inform_block(f"\n{paragraph}")
+    held_out = model.validation.held_out[model.primary]
+    recalls = zip(model.classes, held_out.recall, strict=True)
+    if missed := [
+        f"{name} ({share:.0%} found)" for name, share in recalls if share < _MOSTLY_MISSED
+    ]:
+        terminal.warn(
+            f"{model.primary} mostly misses {counted(len(missed), 'class')} in held-out records: "
+            f"{some(missed)}."
+        )
+    can_do_better = model.takes_sequences and not model.validation.trials
+    if can_do_better and held_out.balanced_accuracy < _POOR_ACCURACY:
+        terminal.inform("Held-out accuracy is poor; `dnaclass train --auto` tries richer features.")

@@ -1,0 +1,112 @@
+"""Find the records on which a model's methods disagree."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from dnaclass.classification import SCORE_DIGITS, TIE, Classification, Done, batch_jobs, run_jobs
+from dnaclass.errors import DnaclassError
+from dnaclass.features.records import Records
+from dnaclass.formats.batch import Batch
+from dnaclass.formats.reader import read_all
+from dnaclass.formats.rows import Column, Values
+from dnaclass.formats.stream import Source
+from dnaclass.model import FittedModel
+from dnaclass.runtime.arrays import Flags, Floats, Ints
+from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, CompareOptions, checked_methods
+
+
+@dataclass
+class Votes:
+    records: Records
+    nearest: Ints  # (methods, records); a tie is the class after the last, no data is -1
+    scores: list[Floats]
+
+    @property
+    def disputed(self) -> Flags:
+        return (self.nearest != self.nearest[0]).any(axis=0)  # type: ignore[no-any-return]
+
+
+class Comparison:
+    def __init__(self, model: FittedModel, options: CompareOptions) -> None:
+        self.model, self.options = model, options
+        self.methods = checked_methods(options.method) or list(model.classifiers)
+        self._voters = [
+            Classification(
+                model,
+                ClassifyOptions(
+                    method=method,
+                    scores=options.scores,
+                    id_column=options.id_column,
+                    keep_outliers=True,
+                ),
+            )
+            for method in self.methods
+        ]
+        if len(self.methods) < 2 and not options.all:
+            raise DnaclassError(
+                f"there is only {self.methods[0]}, so nothing to compare it with. Name two "
+                "methods with --method, in `train` if the model lacks them, or use `classify`."
+            )
+
+    def columns(self) -> list[Column]:
+        classes = self.model.classes
+        columns = [Column.text("id"), Column.integer("length")]
+        columns += [Column.choice(n, [*classes, UNCLASSIFIED]) for n in [*self.methods, "majority"]]
+        if self.options.scores:
+            for method in self.methods:
+                columns.append(Column.reals([f"{method}_{name}" for name in classes], SCORE_DIGITS))
+        return columns
+
+    def values(self, votes: Votes) -> Values:
+        rows = slice(None) if self.options.all else votes.disputed
+        nearest = votes.nearest[:, rows]
+        scores = [block[rows] for block in votes.scores]
+        ids, lengths = votes.records.ids[rows], votes.records.lengths[rows]
+        return [ids, lengths, *nearest, self._majority(nearest), *scores]
+
+    def _majority(self, nearest: Ints) -> Ints:
+        """The class with more votes than any other, else unclassified."""
+        unclassified = len(self.model.classes)
+        is_vote = (nearest >= 0) & (nearest < unclassified)
+        support = (nearest[:, None] == nearest).sum(axis=0) * is_vote
+        most = support.max(axis=0)
+        winner = np.take_along_axis(nearest, support.argmax(axis=0)[None], axis=0)[0]
+        return np.where((support == most).sum(axis=0) == most, winner, unclassified)
+
+    def stream(self, sources: Sequence[Source], finish: Callable[[Votes], Done]) -> Iterator[Done]:
+        def vote(batch: Batch) -> Done:
+            records = self._voters[0].records(batch)
+            nearest, scores = [], []
+            for voter in self._voters:
+                calls = voter.of_records(records)
+                nearest.append(np.where(calls.notes == TIE, calls.classes, calls.nearest))
+                if self.options.scores:
+                    scores.append(voter.classifier.scores(calls.costs, calls.lengths))
+            return finish(Votes(records, np.array(nearest), scores))
+
+        width = sum(voter.width for voter in self._voters)
+        return run_jobs(batch_jobs(read_all(sources), width, vote), self.options.threads)
+
+
+class VoteCounts:
+    """Each method's class counts, and how often each pair of methods agrees."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self.methods = comparison.methods
+        self.names = [*comparison.model.classes, UNCLASSIFIED]
+        self.records = self.disputed = 0
+        self.counts = np.zeros((len(self.methods), len(self.names)), np.int64)
+        self.agreements = dict.fromkeys(combinations(self.methods, 2), 0)
+
+    def add(self, votes: Votes) -> None:
+        self.records += len(votes.records)
+        self.disputed += int(votes.disputed.sum())
+        for counts, nearest in zip(self.counts, votes.nearest, strict=True):
+            counts += np.bincount(
+                np.where(nearest < 0, len(counts) - 1, nearest), None, len(counts)
+            )
+        for pair, (one, two) in zip(self.agreements, combinations(votes.nearest, 2), strict=True):
+            self.agreements[pair] += int(np.count_nonzero(one == two))

@@ -1,0 +1,50 @@
+"""What a model holds, as plain data."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from dnaclass.model import FittedModel, Result
+
+_TOP_FEATURES = 10
+
+
+def inspect_model(model: FittedModel) -> dict[str, Any]:
+    anatomy, validation = model.anatomy, model.validation
+
+    def by_class(values: Any) -> dict[str, Any]:
+        return dict(zip(model.classes, values, strict=True))
+
+    def by_feature(values: Any) -> dict[str, Any]:
+        return dict(zip(anatomy.features, values.tolist(), strict=True))
+
+    def result(scored: Result) -> dict[str, Any]:
+        recall = [None if math.isnan(share) else share for share in scored.recall.tolist()]
+        return {**asdict(scored), "recall": by_class(recall)}
+
+    return {
+        "classes": model.classes,
+        "sizes": by_class(model.sizes),
+        "priors": by_class(model.priors),
+        "methods": {name: str(each.scorer) for name, each in model.classifiers.items()},
+        "primary": model.primary,
+        "means": by_class(map(by_feature, anatomy.means)),
+        "coefficients": by_feature(anatomy.coefficients),
+        "proportion_of_trace": anatomy.proportion_of_trace.tolist(),
+        "top_features": {
+            anatomy.features[index]: float(anatomy.separation[index])
+            for index in np.argsort(-anatomy.separation, kind="stable")[:_TOP_FEATURES]
+        },
+        "selected": dict(zip(anatomy.selected, anatomy.wilks_lambda, strict=True)),
+        "shrinkage": anatomy.shrinkage,
+        "outlier_rate": model.outlier_rate,
+        "validation": validation.scheme,
+        "baseline": model.baseline,
+        "training": {name: result(scored) for name, scored in validation.fitted.items()},
+        "held_out": {name: result(scored) for name, scored in validation.held_out.items()},
+        "tried": [asdict(trial) for trial in validation.trials],
+        "notes": [note.text for note in model.notes],
+        "provenance": asdict(model.provenance),
+    }

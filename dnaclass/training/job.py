@@ -1,0 +1,248 @@
+"""The training job: read, choose the learners, cross-validate, fit on everything."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from dnaclass import __version__
+from dnaclass.classifiers import Classifier, DenseScorer, Scorer, plane_features
+from dnaclass.errors import DnaclassError, TooLargeError, counted, some
+from dnaclass.formats import bundled
+from dnaclass.formats.stream import Source
+from dnaclass.methods.confidence import POSTERIOR
+from dnaclass.methods.outliers import Limits
+from dnaclass.methods.plane import Plane
+from dnaclass.model import Anatomy, FittedModel, Note, Provenance, Result, Trial, Validation
+from dnaclass.runtime.arrays import Floats, scrambled
+from dnaclass.runtime.progress import progress
+from dnaclass.runtime.threads import ordered_map, single_threaded_blas
+from dnaclass.settings import DEFAULT_METHODS, METHODS, TrainOptions, listed
+from dnaclass.training import dense, validation
+from dnaclass.training.examples import Examples
+from dnaclass.training.intake import TrainingSet, read_training_set
+from dnaclass.training.learner import Learner, View, costs_in_slices
+from dnaclass.training.priors import class_priors
+
+AUTO_OUTLIER_RATE = 0.01
+LEAST_RECORDS_FOR_OUTLIERS = 200
+_SAMPLE_RECORDS = 50_000
+_SAMPLE_BASES = 30_000_000
+_SAMPLE_CELLS = 10_000_000
+_LEAST_SAMPLE = 1_000
+_ENOUGH_TO_CALIBRATE = 1_500
+_DRAWN_RECORDS = 600
+
+
+@dataclass
+class Training:
+    model: FittedModel
+    held_out: Examples  # the validated records,
+    held_out_costs: Floats  # and their costs under the primary method
+
+
+def train_model(sources: Sequence[Source], options: TrainOptions) -> Training:
+    with single_threaded_blas(), read_training_set(sources, options) as data:
+        return _Job(sources, data, options).run()
+
+
+class _Job:
+    def __init__(self, sources: Sequence[Source], data: TrainingSet, options: TrainOptions) -> None:
+        self.sources, self.data, self.options = sources, data, options
+        self.notes = [Note(text, is_warning=True) for text in data.warnings]
+        self.notes += map(Note, data.remarks)
+        self.priors = class_priors(options.prior, data.classes, data.sizes)
+        self.methods = [] if options.auto else self._affordable_methods()
+        progress.begin("Fitting")
+        self.sample = data.sample(self._sample_size())
+        self.trials: list[Trial] = []
+
+    def _warn(self, text: str) -> None:
+        self.notes.append(Note(text, is_warning=True))
+
+    def _affordable_methods(self) -> list[str]:
+        options = self.options
+        methods = list(options.methods or DEFAULT_METHODS)
+        if options.is_sparse and not options.methods:
+            methods = ["fisher", "bayes"] if options.ks else ["fisher"]
+            self._warn("Skipped euclid and mahalanobis: the features are too many for them.")
+        for method in list(methods):
+            try:
+                if method == "bayes" or options.is_sparse:
+                    from dnaclass.training import sparse
+
+                    sparse.check_size(method, self.data, options)
+                else:
+                    dense.check_size(method, self.data, options)
+            except TooLargeError as error:
+                methods.remove(method)
+                if options.methods or not methods:
+                    raise
+                self._warn(f"Skipped {method}: {error}")
+        return methods
+
+    def _sample_size(self) -> int:
+        data, options = self.data, self.options
+        if options.keep_held_out or dense.needs_all_records(data, options):
+            return data.count
+        width = max(len(data.space.names), 2 * len(data.classes))
+        by_bases = _SAMPLE_BASES * data.count // max(1, data.bases)
+        return max(_LEAST_SAMPLE, min(_SAMPLE_RECORDS, _SAMPLE_CELLS // width, by_bases))
+
+    def _learners(self) -> list[Learner]:
+        data, options = self.data, self.options
+        if options.auto:
+            from dnaclass.training.auto import choose_learner
+
+            learner, self.trials = choose_learner(data, self.sample, self.priors, options)
+            self.methods = learner.methods
+            return [learner]
+        plain = [] if options.is_sparse else [name for name in self.methods if name != "bayes"]
+        learners: list[Learner] = []
+        if plain:
+            learners.append(dense.DenseLearner(plain, data, self.sample, self.priors, options))
+        if others := [name for name in self.methods if name not in plain]:
+            from dnaclass.training import sparse
+
+            learners += [sparse.by_hand(m, data, self.sample, self.priors, options) for m in others]
+        return learners
+
+    def _views(self, learners: list[Learner]) -> list[View]:
+        folds = self.data.plan.held_out
+        if self.options.auto:  # more folds than calibration needs would only take time
+            running = np.cumsum(np.bincount(self.sample.folds))
+            folds = folds[: np.searchsorted(running, _ENOUGH_TO_CALIBRATE) + 1]
+        rows = np.flatnonzero(self.sample.folds < len(folds))
+        if not len(rows):
+            raise DnaclassError("--holdout leaves no record to hold out. Give a larger share.")
+        by_position = any(learner.uses_positions for learner in learners)
+        return validation.views_of(self.sample, rows, self.options.seed, by_position)
+
+    def run(self) -> Training:
+        data, options, sample = self.data, self.options, self.sample
+        learners = self._learners()
+        views = self._views(learners)
+        costs: dict[str, list[Floats]] = {}
+        for learner in learners:
+            shortcut = data.plan.leaves_one_out
+            costs |= validation.held_out_costs(learner, sample, views, shortcut, options.threads)
+        progress.begin("Fitting on all the records")
+        fits = [learner.fit_all() for learner in learners]
+        scorers = {method: scorer for fit in fits for method, scorer in fit.scorers.items()}
+        self.notes += [Note(text) for fit in fits for text in fit.notes]
+        # Only fold 0 took no part in the choices of --auto.
+        reported = (sample.folds[views[-1].rows] == 0) | (not options.auto)
+        held_out = sample[views[-1].rows[reported]]
+        results = {m: self._result(costs[m][-1][reported], held_out) for m in self.methods}
+        primary = max(
+            sorted(self.methods, key=METHODS.index),
+            key=lambda method: round(np.nan_to_num(results[method].balanced_accuracy), 12),
+        )
+        rate = self._outlier_rate()
+        outlier_test = None
+        if rate and data.has_sequences:
+            from dnaclass.training.outliers import fit_outlier_test
+
+            outlier_test = fit_outlier_test(data, sample, views, costs[primary], rate)
+        model = FittedModel(
+            classes=data.classes,
+            sizes=data.sizes.tolist(),
+            priors=self.priors.tolist(),
+            space=data.space,
+            classifiers={
+                m: self._classifier(m, scorers[m], costs[m], views, rate) for m in self.methods
+            },
+            primary=primary,
+            outlier_rate=rate,
+            outlier_test=outlier_test,
+            validation=self._validation(scorers, results, len(held_out)),
+            anatomy=fits[0].anatomy,
+            plane=self._plane(next(iter(scorers.values())), fits[0].anatomy),
+            provenance=self._provenance(),
+            notes=self.notes,
+        )
+        return Training(model, held_out, costs[primary][-1][reported])
+
+    def _result(self, costs: Floats, examples: Examples) -> Result:
+        is_sampled = len(self.sample) < self.data.count
+        return validation.result_of(costs, examples, self.data.sizes if is_sampled else None)
+
+    def _validation(
+        self, scorers: Mapping[str, Scorer], held_out: dict[str, Result], count: int
+    ) -> Validation:
+        scheme, sample = self.data.plan.scheme, self.sample
+        if self.options.auto:
+            scheme = f"{counted(count, 'record')} that took no part in the choice, from {scheme}"
+        elif len(sample) < self.data.count:
+            scheme += f", scored on a sample of {counted(count, 'record')}"
+        recall = next(iter(held_out.values())).recall
+        if unseen := [self.data.classes[label] for label in np.flatnonzero(np.isnan(recall))]:
+            self._warn(
+                f"{counted(len(unseen), 'class')} not validated, for want of separate records to "
+                f"hold out: {some(unseen)}."
+            )
+
+        def fitted(method: str) -> Result:
+            return self._result(costs_in_slices(scorers[method], sample.records), sample)
+
+        results = ordered_map(fitted, self.methods, self.options.threads)
+        return Validation(
+            scheme, dict(zip(self.methods, results, strict=True)), held_out, self.trials
+        )
+
+    def _outlier_rate(self) -> float:
+        rate, is_enough = self.options.outlier_rate, self.data.count >= LEAST_RECORDS_FOR_OUTLIERS
+        if rate is None:
+            return AUTO_OUTLIER_RATE if self.options.auto and is_enough else 0.0
+        if rate and rate * (self.data.count + 1) < 1:
+            self._warn(
+                f"{counted(self.data.count, 'record')} cannot set a limit for an outlier rate of "
+                f"{rate:g}; the worst of them sets it, which refuses more."
+            )
+        return rate
+
+    def _classifier(
+        self, method: str, scorer: Scorer, costs: list[Floats], views: list[View], rate: float
+    ) -> Classifier:
+        is_exact = method in ("lda", "qda")
+        calibration = (
+            POSTERIOR if is_exact else validation.calibrated(costs, views, self.sample.labels)
+        )
+        limits = None
+        if rate and isinstance(scorer, DenseScorer):
+            closeness = [-found.min(axis=1, keepdims=True) for found in costs]
+            limits = Limits.at_rate(rate, [view.length for view in views], closeness)
+        return Classifier(scorer, calibration, is_exact or method == "bayes", limits)
+
+    def _plane(self, scorer: Scorer, anatomy: Anatomy) -> Plane:
+        drawn = self.sample[np.argsort(scrambled(np.arange(len(self.sample))))[:_DRAWN_RECORDS]]
+        features = plane_features(scorer, drawn.records)
+        known = ~np.isnan(features).any(axis=1)
+        directions = anatomy.coefficients
+        if not isinstance(scorer, DenseScorer):
+            is_pair = len(self.data.classes) == 2
+            directions = np.array([[1.0], [-1.0], [0.0]]) if is_pair else features[:0].T
+        return Plane.through(features[known], drawn.labels[known], directions)
+
+    def _provenance(self) -> Provenance:
+        defaults, changed = TrainOptions(), {}
+        for field in fields(TrainOptions):
+            value = getattr(self.options, field.name)
+            if field.name in ("threads", "keep_held_out") or value is None:
+                continue
+            if field.name == "labels" and not isinstance(value, str | os.PathLike):
+                continue
+            text = (
+                ",".join(listed(value)) if isinstance(value, list | tuple | range) else str(value)
+            )
+            if text and value != getattr(defaults, field.name):
+                changed[field.name] = text
+        sample = self.sample
+        is_contest = (
+            self.data.has_sequences
+            and [self.data.classes[label] for label in sample.labels[:21]] == [*"A" * 10, *"B" * 10]
+            and bundled.is_training_set(sample.records.letters.strings())
+        )
+        inputs = [f"{s.label}={s.path}" if s.label else s.path for s in self.sources]
+        return Provenance(__version__, inputs, self.data.label_source, changed, is_contest)

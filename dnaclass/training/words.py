@@ -1,0 +1,127 @@
+"""Learn the Bayes rule on words, from counts that stream."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dnaclass.classifiers import Scorer, WordScorer
+from dnaclass.errors import TooLargeError
+from dnaclass.features.vocabulary import add_holders, add_occurrences, canonical, rows_of_words
+from dnaclass.features.words import reverse_complements, word_name
+from dnaclass.methods.bayes import in_units, log_odds, word_weights
+from dnaclass.model import Anatomy
+from dnaclass.runtime.arrays import Floats, Ints, row_slices
+from dnaclass.training.examples import Examples
+from dnaclass.training.learner import SHOWN_FEATURES, Fitted, Learner
+
+DEFAULT_K = 8
+MAX_WORDS_BY_CLASSES = 100_000_000
+# Backing off adds the log odds of the shorter words at a word's centre, with these weights. The
+# 4-mers' is negative, as overlapping 8-mers count base composition too often.
+_BACK_OFF = {8: 8.0, 4: -12.0}
+
+
+@dataclass
+class WordRecipe:
+    k: int
+    strand: str
+    by_share: bool = True
+    backs_off: bool = False  # lets unseen words speak, so the table holds every word
+
+    def __str__(self) -> str:
+        traits = ["seen or not"] * (not self.by_share) + ["backing off"] * self.backs_off
+        return ", ".join(
+            [f"{self.k}-mer words", *traits] + ["both strands"] * (self.strand == "both")
+        )
+
+
+def occurrences(batches: Iterable[Examples], k: int, classes: int) -> Ints:
+    """Shape (4**k, classes)."""
+    counts = np.zeros((4**k + 1, classes), np.int64)
+    for batch in batches:
+        add_occurrences(batch.records.letters, batch.labels, k, counts)
+    return counts[:-1]
+
+
+def outside(batches: Iterable[Examples], fold: int | None) -> Iterator[Examples]:
+    return (batch[batch.folds != fold] for batch in batches)
+
+
+class WordLearner(Learner):
+    can_fit_in_parallel = False  # the folds would share one temporary file, and double the memory
+
+    def __init__(self, recipe: WordRecipe, batches: Iterable[Examples], priors: Floats) -> None:
+        self.methods = ["bayes"]
+        self._recipe, self._batches, self._priors = recipe, batches, priors
+        self._vocabulary = self._find_vocabulary()
+        if len(self._vocabulary) * len(priors) > MAX_WORDS_BY_CLASSES:
+            raise TooLargeError(
+                f"{len(self._vocabulary):,} words and {len(priors):,} classes pass the limit of "
+                f"{MAX_WORDS_BY_CLASSES:,} cells for bayes. Use a smaller -k."
+            )
+
+    def _find_vocabulary(self) -> Ints:
+        k = self._recipe.k
+        seen = np.full((4**k + 1, 1), self._recipe.backs_off, np.int32)
+        for batch in () if self._recipe.backs_off else self._batches:
+            add_occurrences(batch.records.letters, np.zeros_like(batch.labels), k, seen)
+        words = np.flatnonzero(seen[:-1]).astype(np.int32)
+        if self._recipe.strand == "forward":
+            return words
+        seen[:] = 0
+        seen[canonical(words, k)] = 1
+        return np.flatnonzero(seen).astype(np.int32)
+
+    @cached_property
+    def _rows(self) -> Ints:
+        return rows_of_words(self._vocabulary, self._recipe.k, self._recipe.strand == "both")
+
+    def _count(self, without: int | None) -> tuple[Ints, Ints]:
+        """How many records of each class hold each word, and the classes' sizes."""
+        classes = len(self._priors)
+        holders = np.zeros((len(self._vocabulary) + 1, classes), np.int32)
+        sizes = np.zeros(classes, np.int64)
+        for batch in outside(self._batches, without):
+            add_holders(batch.records.letters, batch.labels, self._recipe.k, self._rows, holders)
+            sizes += np.bincount(batch.labels, minlength=classes)
+        return holders[:-1], sizes
+
+    def _shorter_odds(self, without: int | None) -> dict[int, Floats]:
+        odds = {}
+        for k, weight in _BACK_OFF.items() if self._recipe.backs_off else ():
+            counts = occurrences(outside(self._batches, without), k, len(self._priors))
+            if self._recipe.strand == "both":
+                counts = counts + counts[reverse_complements(np.arange(4**k), k)]
+            odds[k] = weight / 2 * log_odds(counts)
+        return odds
+
+    def _scorer(self, holders: Ints, sizes: Ints, without: int | None) -> WordScorer:
+        recipe, shorter = self._recipe, self._shorter_odds(without)
+        table = np.zeros((len(holders) + 1, len(sizes)), np.int16)
+        for rows in row_slices(*holders.shape):
+            weights = word_weights(holders[rows], sizes, recipe.by_share)
+            for k, odds in shorter.items():
+                for shift in ((recipe.k - k) // 2, (recipe.k - k + 1) // 2):
+                    weights += odds.take(self._vocabulary[rows] >> 2 * shift & 4**k - 1, axis=0)
+            table[rows] = in_units(weights)
+        offsets = np.where(sizes > 0, -np.log(self._priors), np.inf)
+        return WordScorer(recipe.k, recipe.strand, self._vocabulary, table, offsets)
+
+    def fit_without(self, fold: int) -> dict[str, Scorer]:
+        return {"bayes": self._scorer(*self._count(fold), fold)}
+
+    def fit_all(self) -> Fitted:
+        holders, sizes = self._count(None)
+        # Of "the record holds the word": the share of its variance that lies between classes.
+        separation = np.empty(len(holders))
+        for rows in row_slices(*holders.shape):
+            counts = holders[rows].astype(np.float64)
+            overall = counts @ np.ones(len(sizes)) / sizes.sum()
+            between = counts**2 @ (1 / sizes) / sizes.sum() - overall**2
+            separation[rows] = between / np.maximum(overall * (1 - overall), 1e-9)
+        top = np.argsort(-separation, kind="stable")[:SHOWN_FEATURES]
+        names = [word_name(word, self._recipe.k) for word in self._vocabulary[top]]
+        anatomy = Anatomy.of_words(names, separation[top], (holders[top] / sizes).T)
+        return Fitted({"bayes": self._scorer(holders, sizes, None)}, anatomy, [])
