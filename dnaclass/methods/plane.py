@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnaclass.runtime.arrays import Floats, Ints
+from dnaclass.runtime.arrays import Floats, Ints, groups_of, product
 
 _POWER_STEPS = 40
 
@@ -19,19 +19,36 @@ class Plane:
 
     @classmethod
     def through(cls, features: Floats, labels: Ints, directions: Floats) -> "Plane":
-        """Along the first two directions or, failing those, where the records spread the most."""
-        origin = features.mean(axis=0)
+        """Along the first two directions or, failing those, where the records spread the most.
+
+        A lone direction is joined by what remains of the line between the class means, so that
+        the plane holds the Euclidean boundary's normal as well as Fisher's.
+        """
+        origin, magnitude = features.mean(axis=0), np.abs(features).max()
         axes = directions[:, :2]
         variates = axes.shape[1]
         if variates == 1:
             axes = axes / np.linalg.norm(axes)
         while axes.shape[1] < 2:
             rest = (features - origin) - (features - origin) @ axes @ axes.T
-            axes = np.column_stack([axes, _main_direction(rest, np.abs(features).max())])
+            direction = np.zeros_like(origin)
+            if variates:
+                means = np.array([rest[rows].mean(axis=0) for _, rows in groups_of(labels)])
+                direction = _main_direction(means, magnitude)
+            if not direction.any():
+                direction = _main_direction(rest, magnitude)
+            axes = np.column_stack([axes, direction])
         return cls(origin, axes, variates, (features - origin) @ axes, labels)
 
     def place(self, features: Floats) -> Floats:
-        return (features - self.origin) @ self.axes
+        return product(features - self.origin, self.axes)
+
+    def lift(self, points: Floats, means: Floats) -> Floats:
+        """Features that `place` puts at these points, on a plane that keeps close to `means`."""
+        straight, centre = np.linalg.pinv(self.axes), means.mean(axis=0)
+        shadows = (means - centre) @ self.axes
+        tilt = np.linalg.pinv(shadows, rtol=1e-8) @ (means - centre - shadows @ straight)
+        return centre + (points - self.place(centre[None])) @ (straight + tilt)  # type: ignore[no-any-return]
 
 
 def _main_direction(rows: Floats, magnitude: float) -> Floats:
