@@ -1,0 +1,59 @@
+"""Colours, shapes and fonts, and how users' text is shown."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TypeAlias
+
+from matplotlib import font_manager
+
+from dnaclass.formats.texts import encode
+
+# Okabe and Ito's palette for colour-blind readers. Colour is never the only cue.
+CLASS_STYLES = list(
+    zip(
+        ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#882255", "#999933"],
+        "o^vsP<>h",
+        strict=True,
+    )
+)
+METHOD_STYLES = {  # colour, marker, line
+    "euclid": ("#009E73", "s", "--"),
+    "mahalanobis": ("#AA3377", "o", "-."),
+    "fisher": ("#000000", "^", "-"),
+    "lda": ("#56B4E9", "v", ":"),
+    "qda": ("#D55E00", "P", (0, (7, 2, 1, 2, 1, 2))),
+    "bayes": ("#999933", "X", (0, (9, 3))),
+}
+BLUE, GREY = CLASS_STYLES[0][0], "#999999"
+_FONTS = (
+    *("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei"),
+    *("Microsoft YaHei", "PingFang SC", "Arial Unicode MS"),
+)
+
+Label: TypeAlias = Callable[[str], str]  # makes a user's name fit for a figure
+
+
+@cache
+def fonts() -> list[str]:
+    """Matplotlib's own font, then those installed that have Chinese."""
+    installed = font_manager.get_font_names()
+    return [name for name in _FONTS if name in installed]
+
+
+def readable(text: str, most: int = 24, can_show: Callable[[str], bool] = str.isprintable) -> str:
+    """A long name loses its middle, since lineages differ at the end and accessions anywhere."""
+    text = encode(text).decode(errors="backslashreplace")
+    text = "".join(c if can_show(c) else ascii(c)[1:-1] for c in text)
+    return text if len(text) <= most else f"{text[: most // 3]}…{text[1 - most + most // 3 :]}"
+
+
+def drawable(text: str) -> str:
+    """For formats that hold glyphs: a character that no font has is spelled out."""
+    return readable(text, can_show=_has_glyph)
+
+
+@cache
+def _has_glyph(character: str) -> bool:
+    files = (font_manager.findfont(font_manager.FontProperties(family=[name])) for name in fonts())
+    has_it = (font_manager.get_font(file).get_char_index(ord(character)) for file in files)
+    return character.isprintable() and any(has_it)

@@ -1,0 +1,218 @@
+"""Figures and the HTML page: what they claim must be what the methods found."""
+
+import base64
+import io
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from conftest import DATA, EXPECTED, labelled_fasta, rows, run, write
+from matplotlib.figure import Figure
+from matplotlib.image import imread
+
+import dnaclass
+from dnaclass.classification import Classification
+from dnaclass.comparison import Comparison, Votes
+from dnaclass.evaluation import evaluate
+from dnaclass.formats.stream import Source
+from dnaclass.report.boundaries import Slice
+from dnaclass.report.disputes import NAMED, DisputeFigure
+from dnaclass.report.output import write_plot, write_report
+from dnaclass.report.sample import DRAWN, LISTED
+from dnaclass.report.style import drawable, readable
+from dnaclass.report.views import ClassifyView, CompareView, EvaluateView
+from dnaclass.settings import ClassifyOptions, CompareOptions, EvaluateOptions
+
+QUERIES = [DATA / "artificial.fasta", DATA / "natural-composition.tsv"]
+ODD_NAMES = ["<script>document.title='x'</script>", r"$\frac{$", "甲类"]
+
+
+@pytest.fixture(scope="module")
+def contest():
+    return dnaclass.train(DATA / "training.fasta")
+
+
+def filled(view, job, paths):
+    for batch in job.stream([Source(str(path)) for path in paths], lambda batch: batch):
+        view.add(batch)
+    return view
+
+
+def compared(model, *paths):
+    job = Comparison(model, CompareOptions())
+    return filled(CompareView(job), job, paths)
+
+
+def classified(model, *paths, **options):
+    job = Classification(model, ClassifyOptions(**options))
+    return filled(ClassifyView(job), job, paths)
+
+
+def drawn(view):
+    figure = Figure(layout="constrained")
+    caption = view.draw(figure, readable)
+    return figure.axes, caption
+
+
+def page(view):
+    file = io.BytesIO()
+    write_report(view, file, "dnaclass")
+    return file.getvalue().decode()
+
+
+def figure_texts(html):
+    svg = base64.b64decode(re.search(r'base64,([^"]+)', html)[1])
+    return [node.text for node in ElementTree.fromstring(svg).findall(".//{*}text")]
+
+
+def test_contest_figure_names_the_disputed_and_says_what_is_exact(contest):
+    (_, near, _, named), caption = drawn(compared(contest, *QUERIES))
+    first = ["A30", "A31", "A32", "A33", "A39", "N1", "N2", "N7", "N11", "N12"]
+    assert sorted(text.get_text() for text in near.texts) == sorted(first)
+    assert [text.get_text() for text in named.get_yticklabels()] == first
+    assert "The euclid line is exact." in caption and "The fisher line is exact." in caption
+    assert "The mahalanobis line is a slice" in caption
+
+
+def test_margins_agree_with_r(contest):
+    sample = compared(contest, *QUERIES).sample.rows
+    expected = rows((EXPECTED / "contest.tsv").read_text())[20:]
+    assert [name.decode() for name in sample["id"]] == [row["id"] for row in expected]
+    for method, margins in zip(contest.classifiers, sample["margins"].T, strict=True):
+        a, b = (np.array([float(row[f"{method}_{c}"]) for row in expected]) for c in "AB")
+        assert margins == pytest.approx((b - a) / (a + b), abs=1e-4)
+
+
+def test_every_record_across_a_drawn_line_is_crossed(contest):
+    view = compared(contest, *QUERIES)
+    sample, plane = view.sample.drawn(NAMED), contest.plane
+    features = plane.lift(sample["point"], contest.anatomy.means)
+    assert plane.place(features) == pytest.approx(sample["point"])
+    sides = [each.scorer.rule.costs(features).argmin(1) for each in contest.classifiers.values()]
+    across = np.transpose(sides) != sample["nearest"]
+    assert across.any(axis=0).tolist() == [False, True, False]
+    assert (DisputeFigure(view.comparison, sample, readable).misplaced == across[:, 1]).all()
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "exact"),
+    [("drought.csv", "class", [True, True, True]), ("iris.csv", "Species", [False, False, True])],
+)
+def test_exact_boundaries(table, column, exact):
+    model = dnaclass.train(DATA / table, label_column=column)
+    assert [Slice.of(model, method).is_exact for method in model.classifiers] == exact
+
+
+def test_a_line_that_would_mislead_is_left_out():
+    write("five.fa", labelled_fasta(dict.fromkeys("ABCDE", 0.5)))
+    _, caption = drawn(compared(dnaclass.train("five.fa", k=3), "five.fa"))
+    assert "No line for fisher" in caption and "line is" not in caption
+
+
+def test_the_sample_is_bounded_and_independent_of_batches(contest):
+    values = np.random.default_rng(0).uniform(0.15, 0.35, (6000, 3))
+    np.savetxt("big.csv", values, "%.4f", ",", header="na,nt,ng", comments="")
+    job = Comparison(contest, CompareOptions())
+    whole, pieces = CompareView(job), CompareView(job)
+    for votes in job.stream([Source("big.csv")], lambda votes: votes):
+        whole.add(votes)
+        for start in range(0, len(votes.records), 170):
+            part = slice(start, start + 170)
+            pieces.add(Votes(votes.records[part], votes.nearest[:, part], []))
+    assert whole.sample.rows.tobytes() == pieces.sample.rows.tobytes()
+    assert DRAWN < len(whole.sample.rows) <= DRAWN + LISTED
+    assert len(whole.tables()[2].rows) == LISTED
+    assert np.median(whole.sample.drawn(0)["number"]) == pytest.approx(3000, abs=200)
+
+
+def test_classify_figure_counts_every_row(contest):
+    write("blank.fa", ">blank\nNNNN\n")
+    view = classified(contest, QUERIES[0], "blank.fa", method="fisher", keep_outliers=True)
+    (shares, confidence), _ = drawn(view)
+    assert [text.get_text() for text in shares.texts] == ["9", "11", "1"]
+    assert sum(bar.get_height() for bar in confidence.patches) == 20
+    assert view.tables()[1].rows == [("no-data", 1)]
+
+
+def test_evaluate_figure_shows_the_mistake_on_a4(contest):
+    sources = [Source(str(DATA / "training.fasta"))]
+    view = EvaluateView(evaluate(contest, sources, EvaluateOptions(method="euclid")))
+    (matrix, _, coverage), _ = drawn(view)
+    assert matrix.images[0].get_array().tolist() == [[0.9, 0.1], [0, 1]]
+    assert coverage.lines[0].get_xydata()[-1].tolist() == [1, 0.95]
+    assert view.tables()[2].rows == [["A", "B", 1]]
+
+
+def test_a_thousand_classes_make_a_small_page():
+    noise = np.random.default_rng(0).normal(size=(3000, 2))
+    lines = [f"{n // 3 + x:.3f},{y:.3f},c{n // 3}\n" for n, (x, y) in enumerate(noise)]
+    write("many.csv", "x,y,class\n" + "".join(lines))
+    model = dnaclass.train("many.csv", method="euclid")
+    html = page(EvaluateView(evaluate(model, [Source("many.csv")], EvaluateOptions())))
+    assert len(html) < 300_000 and "100 of 1,000 are shown" in html
+    assert "other classes" in figure_texts(html)
+
+
+@pytest.mark.parametrize("view_of", [compared, classified])
+def test_empty_input(contest, view_of):
+    assert re.search(r"<h1>.* 0 of 0 r", page(view_of(contest, write("empty.fa", ""))))
+
+
+@pytest.mark.parametrize(
+    ("format", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")]
+)
+def test_plots_are_reproducible(contest, format, start):
+    files = io.BytesIO(), io.BytesIO()
+    for file in files:
+        write_plot(classified(contest, QUERIES[0]), file, format)
+    assert files[0].getvalue().startswith(start)
+    assert files[0].getvalue() == files[1].getvalue()
+
+
+def test_names_are_made_readable():
+    assert readable("a\x1b\udcff\u202e甲") == r"a\x1b\xff\u202e甲"
+    assert readable("start" + "-" * 500 + "end") == "start---…------------end"
+    assert drawable("é\U00013000") == r"é\U00013000"
+
+
+@pytest.fixture(scope="module")
+def odd_page(tmp_path_factory):
+    """Made by the command, with no home that Matplotlib can write to."""
+    folder = tmp_path_factory.mktemp("odd")
+    table, model, report = folder / "<i>.csv", folder / "m", folder / "odd.html"
+    lines = [f"{n % 3 + n * 0.17:.2f},{n * n % 7},{ODD_NAMES[n % 3]}\n" for n in range(18)]
+    write(table, "x,<b>y,class\n" + "".join(lines))
+    dnaclass.train(table).save(model)
+    (scratch := folder / "scratch").mkdir()
+    env = dict.fromkeys(["MPLCONFIGDIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"], "")
+    env |= {"HOME": str(table), "TMPDIR": str(scratch)}
+    pictures = "--report", report, "--plot", folder / "odd.png"
+    assert run("compare", "-q", "-m", model, table, *pictures, env=env).stderr == ""
+    assert not list(scratch.glob("matplotlib*"))
+    return report
+
+
+def test_users_text_stays_text(odd_page):
+    html = odd_page.read_text()
+    assert not re.search("<script|<b>|<i>|https?:", html)
+    assert {r"training: $\frac{$", "training: 甲类"} <= set(figure_texts(html))
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+def test_page_in_chromium(odd_page):
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync"
+    flags += " --disable-background-networking --disable-component-update"
+    flags += " --no-sandbox" if os.geteuid() == 0 else ""
+    command = ["chromium", *flags.split(), f"--user-data-dir={Path('profile').resolve()}"]
+    command += ["--window-size=1200,1000", "--screenshot=page.png", "--dump-dom", odd_page.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=90, check=True).stdout
+    assert "<title>dnaclass: The methods disagree on" in dom
+    assert "<td>&lt;script&gt;document.title='x'&lt;/script&gt;</td>" in dom
+    assert "<td>甲类</td>" in dom and "<td>&lt;b&gt;y</td>" in dom
+    colours = imread("page.png")[..., :3] * 255
+    assert (np.abs(colours - [0xE6, 0x9F, 0]).max(axis=2) < 2).sum() > 50  # the figure is shown
