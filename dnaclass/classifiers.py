@@ -17,7 +17,7 @@ from dnaclass.features.composition import Composition, Projector
 from dnaclass.features.records import Records
 from dnaclass.features.vocabulary import rows_of_words
 from dnaclass.features.weights import WeightTable
-from dnaclass.methods.bayes import WEIGHT_UNIT
+from dnaclass.methods.bayes import costs_per_word
 from dnaclass.methods.confidence import Calibration
 from dnaclass.methods.outliers import Limits
 from dnaclass.methods.rules import MatrixMap, Rule, SharedMetricRule
@@ -82,7 +82,7 @@ class _SequenceScorer:
 
 @dataclass
 class WordScorer(_SequenceScorer):
-    """The Bayes rule on words. Its cost is minus the log posterior, per word."""
+    """The Bayes rule on words. Its cost is minus the log posterior per word, less the least."""
 
     k: int
     strand: str
@@ -108,10 +108,7 @@ class WordScorer(_SequenceScorer):
         return self._table.sums(records.letters)
 
     def costs_of(self, tally: Floats) -> Floats:
-        costs = tally[:, :-1] * -WEIGHT_UNIT
-        costs += self.offsets
-        costs /= np.where(tally[:, -1:] > 0, tally[:, -1:], np.nan)
-        return costs
+        return costs_per_word(tally, self.offsets)
 
 
 @dataclass
@@ -140,26 +137,28 @@ class BlockScorer(_SequenceScorer):
 
 @dataclass
 class ByLengthScorer(_SequenceScorer):
-    """Position-specific features for records of one length, and others for all the rest."""
+    """A specialist for records as long as the training records, and another for all the rest."""
 
-    length: int
-    positional: "Scorer"
+    least: int
+    most: int
+    specialist: "Scorer"
     otherwise: "Scorer"
 
     def __str__(self) -> str:
-        return f"{self.positional}; for lengths other than {self.length}, {self.otherwise}"
+        lengths = f"{self.least:,}" + f" to {self.most:,}" * (self.most > self.least)
+        return f"{self.specialist} at {lengths} bases; otherwise {self.otherwise}"
 
     @property
     def width(self) -> int:
-        return max(self.positional.width, self.otherwise.width)
+        return max(self.specialist.width, self.otherwise.width)
 
     def costs(self, records: Records) -> Floats:
-        fits = records.lengths == self.length
-        matching = self.positional.costs(records[fits])
-        costs = np.empty((len(records), matching.shape[1]))
-        costs[fits] = matching
-        if not fits.all():
-            costs[~fits] = self.otherwise.costs(records[~fits])
+        fits = (self.least <= records.lengths) & (records.lengths <= self.most)
+        if len(records) and (fits.all() or not fits.any()):
+            return (self.specialist if fits[0] else self.otherwise).costs(records)
+        special = self.specialist.costs(records[fits])
+        costs = np.empty((len(records), special.shape[1]))
+        costs[fits], costs[~fits] = special, self.otherwise.costs(records[~fits])
         return costs
 
     def tally(self, records: Records) -> Floats:

@@ -55,6 +55,7 @@ class Trial:
     method: str
     features: str
     accuracy: float | None
+    accuracy_on_reads: float | None  # on short pieces, if the records are long
     records: int
     outcome: str
 

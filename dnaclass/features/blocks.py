@@ -35,10 +35,6 @@ class Block:
     def letters(self) -> int:
         return self.pattern.count("1")
 
-    def __str__(self) -> str:
-        name = self.pattern if "0" in self.pattern else f"{self.letters}-mers"
-        return name + {0: "", 1: " by position"}.get(self.bin, f" in bins of {self.bin}")
-
 
 @dataclass
 class Blocks:
@@ -47,9 +43,13 @@ class Blocks:
     length: int = 0  # of every record, if any block is position-specific
 
     def __str__(self) -> str:
-        gapped = [block for block in self.blocks if "0" in block.pattern]
-        names = [str(block) for block in self.blocks if len(gapped) < 3 or block not in gapped]
-        names += [f"{len(gapped)} gapped patterns"] * (len(gapped) >= 3)
+        plain = [block for block in self.blocks if "0" not in block.pattern]
+        gapped = [block.pattern for block in self.blocks if "0" in block.pattern]
+        names = []
+        for ending, is_binned in (("-mers by position", True), ("-mers", False)):
+            if ks := [str(block.letters) for block in plain if bool(block.bin) == is_binned]:
+                names.append("/".join(ks) + ending)
+        names += gapped if len(gapped) < 3 else [f"{len(gapped)} gapped patterns"]
         return ", ".join(names + ["both strands"] * (self.strand == "both"))
 
     def _bins(self, block: Block) -> int:

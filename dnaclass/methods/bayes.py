@@ -5,9 +5,12 @@ log(1 + (m / n) / (SMOOTHING p)): its chance in the class, smoothed toward p as 
 classifier (Wang et al. 2007), over its chance in a class that never showed it.
 """
 
+import math
+
 import numpy as np
 
 from dnaclass.runtime.arrays import Array, Floats, Ints
+from dnaclass.runtime.kernel import kernel
 
 SMOOTHING = 0.01
 WEIGHT_UNIT = 1 / 256
@@ -16,10 +19,12 @@ WEIGHT_UNIT = 1 / 256
 def word_weights(holders: Ints, sizes: Ints, by_share: bool) -> Floats:
     """(words, classes) -> the same. Without `by_share`, one holder counts as much as all."""
     overall = (holders.sum(axis=1, dtype=np.float32, keepdims=True) + 0.5) / float(sizes.sum() + 1)
-    chances: Array = holders.astype(np.float32)
-    chances = chances / np.maximum(sizes, 1).astype(np.float32) if by_share else np.sign(chances)
+    chances: Array = holders.astype(np.float32) if by_share else (holders > 0).astype(np.float32)
+    if by_share:
+        chances /= np.maximum(sizes, 1).astype(np.float32)
     chances /= SMOOTHING * overall
-    return np.log1p(chances, out=chances)
+    np.log1p(chances, out=chances)
+    return chances
 
 
 def log_odds(counts: Ints) -> Floats:
@@ -30,3 +35,24 @@ def log_odds(counts: Ints) -> Floats:
 
 def in_units(weights: Floats) -> Ints:
     return np.rint(weights / WEIGHT_UNIT).clip(-32767, 32767).astype(np.int16)  # type: ignore[no-any-return]
+
+
+def costs_per_word(sums: Floats, offsets: Floats) -> Floats:
+    """From each record's sums of weights, followed by its number of words. NaN with no words."""
+    costs = np.empty((len(sums), len(offsets)))
+    _costs_per_word(np.ascontiguousarray(sums), offsets, costs)
+    return costs
+
+
+@kernel
+def _costs_per_word(sums: Floats, offsets: Floats, costs: Floats) -> int:
+    classes = len(offsets)
+    for row in range(len(sums)):
+        least = math.inf
+        for label in range(classes):
+            costs[row, label] = offsets[label] - WEIGHT_UNIT * sums[row, label]
+            least = min(least, costs[row, label])
+        per_word = 1 / sums[row, classes] if sums[row, classes] else math.nan
+        for label in range(classes):
+            costs[row, label] = (costs[row, label] - least) * per_word
+    return 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from dnaclass.methods.rules import (
 )
 from dnaclass.methods.selection import forward_selection, independent_columns
 from dnaclass.runtime.arrays import Flags, Floats, Ints, groups_of
+from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import TrainOptions
 
 
@@ -94,13 +94,13 @@ class GaussianFit:
     def _t_weights(self, features: Floats, _: int) -> Floats:
         return t_weights(features, np.zeros(len(features), np.int64), self.options.nu, self._whiten)
 
-    @cached_property
+    @lazy
     def class_moments(self) -> Moments:
         """The moments for rules that give each class its own covariance."""
         weigh = {"mve": self._ellipsoid_weights, "t": self._t_weights}.get(self.options.estimator)
         return self._reweighted(weigh) if weigh else self.moments
 
-    @cached_property
+    @lazy
     def pooled_moments(self) -> Moments:
         if self.options.estimator != "t":
             return self.class_moments
@@ -117,7 +117,7 @@ class GaussianFit:
         """The records behind each class's estimates. A t weight is no share of a record."""
         return (self.moments if self.options.estimator == "t" else self.class_moments).counts
 
-    @cached_property
+    @lazy
     def pooled(self) -> Whitening:
         count, classes = self._sizes.sum(), np.count_nonzero(self._sizes)
         divisor = max(1, self.divisor(count, int(classes)))
@@ -127,7 +127,7 @@ class GaussianFit:
         within = self._within if moments is self.moments else moments.within()
         return self._whiten(within, divisor, count - classes)
 
-    @cached_property
+    @lazy
     def by_class(self) -> list[Whitening]:
         """A class of one record has no covariance, and takes the pooled one."""
         return [
@@ -135,7 +135,7 @@ class GaussianFit:
             for scatter, size in zip(self.class_moments.scatters, self._sizes, strict=True)
         ]
 
-    @cached_property
+    @lazy
     def variates(self) -> tuple[Floats, Floats]:
         weights = np.where(self.moments.counts > 0, self.recipe.priors, 0)
         return canonical_variates(self.pooled_moments.means, weights, self.pooled.mapping)

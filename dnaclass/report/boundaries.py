@@ -13,8 +13,8 @@ _PROBES = np.array([[0.0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1]])
 
 
 def plane_scorer(model: FittedModel) -> Scorer:
-    scorers = [classifier.scorer for classifier in model.classifiers.values()]
-    return next((each for each in scorers if isinstance(each, DenseScorer)), scorers[0])
+    """Training drew the plane by its first method, which is a dense one if there is any."""
+    return next(iter(model.classifiers.values())).scorer
 
 
 @dataclass

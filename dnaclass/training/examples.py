@@ -9,7 +9,7 @@ import numpy as np
 from dnaclass.features.records import Records
 from dnaclass.formats.outputs import writing
 from dnaclass.formats.texts import Texts
-from dnaclass.runtime.arrays import Array, Floats, Ints, Rows
+from dnaclass.runtime.arrays import Array, Floats, Ints, Rows, scrambled
 
 _BYTES_IN_MEMORY = 16 << 20
 
@@ -29,6 +29,11 @@ class Examples:
 
     def arrays(self) -> list[Array]:
         return [self.labels, self.keys, self.places, self.folds]
+
+    def chance_folds(self, count: int) -> Ints:
+        """Unplanned folds, for choices within a fit. Pieces go by stretches of their record."""
+        stretches = np.nan_to_num(self.places * 5 * count).astype(np.int64)
+        return scrambled(self.keys + stretches) % count
 
     def __len__(self) -> int:
         return len(self.labels)

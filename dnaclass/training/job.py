@@ -8,7 +8,7 @@ import numpy as np
 
 from dnaclass import __version__
 from dnaclass.classifiers import Classifier, DenseScorer, Scorer, plane_features
-from dnaclass.errors import DnaclassError, TooLargeError, counted, some
+from dnaclass.errors import DnaclassError, counted, some
 from dnaclass.formats import bundled
 from dnaclass.formats.stream import Source
 from dnaclass.methods.confidence import POSTERIOR
@@ -18,8 +18,9 @@ from dnaclass.model import Anatomy, FittedModel, Note, Provenance, Result, Trial
 from dnaclass.runtime.arrays import Floats, scrambled
 from dnaclass.runtime.progress import progress
 from dnaclass.runtime.threads import ordered_map, single_threaded_blas
-from dnaclass.settings import DEFAULT_METHODS, METHODS, TrainOptions, listed
+from dnaclass.settings import METHODS, TrainOptions, listed
 from dnaclass.training import dense, validation
+from dnaclass.training.by_hand import named_learners
 from dnaclass.training.examples import Examples
 from dnaclass.training.intake import TrainingSet, read_training_set
 from dnaclass.training.learner import Learner, View, costs_in_slices
@@ -53,34 +54,12 @@ class _Job:
         self.notes = [Note(text, is_warning=True) for text in data.warnings]
         self.notes += map(Note, data.remarks)
         self.priors = class_priors(options.prior, data.classes, data.sizes)
-        self.methods = [] if options.auto else self._affordable_methods()
         progress.begin("Fitting")
         self.sample = data.sample(self._sample_size())
         self.trials: list[Trial] = []
 
     def _warn(self, text: str) -> None:
         self.notes.append(Note(text, is_warning=True))
-
-    def _affordable_methods(self) -> list[str]:
-        options = self.options
-        methods = list(options.methods or DEFAULT_METHODS)
-        if options.is_sparse and not options.methods:
-            methods = ["fisher", "bayes"] if options.ks else ["fisher"]
-            self._warn("Skipped euclid and mahalanobis: the features are too many for them.")
-        for method in list(methods):
-            try:
-                if method == "bayes" or options.is_sparse:
-                    from dnaclass.training import sparse
-
-                    sparse.check_size(method, self.data, options)
-                else:
-                    dense.check_size(method, self.data, options)
-            except TooLargeError as error:
-                methods.remove(method)
-                if options.methods or not methods:
-                    raise
-                self._warn(f"Skipped {method}: {error}")
-        return methods
 
     def _sample_size(self) -> int:
         data, options = self.data, self.options
@@ -91,22 +70,13 @@ class _Job:
         return max(_LEAST_SAMPLE, min(_SAMPLE_RECORDS, _SAMPLE_CELLS // width, by_bases))
 
     def _learners(self) -> list[Learner]:
-        data, options = self.data, self.options
-        if options.auto:
-            from dnaclass.training.auto import choose_learner
+        inputs = self.data, self.sample, self.priors, self.options
+        if not self.options.auto:
+            return named_learners(*inputs, self._warn)
+        from dnaclass.training.auto import choose_learner
 
-            learner, self.trials = choose_learner(data, self.sample, self.priors, options)
-            self.methods = learner.methods
-            return [learner]
-        plain = [] if options.is_sparse else [name for name in self.methods if name != "bayes"]
-        learners: list[Learner] = []
-        if plain:
-            learners.append(dense.DenseLearner(plain, data, self.sample, self.priors, options))
-        if others := [name for name in self.methods if name not in plain]:
-            from dnaclass.training import sparse
-
-            learners += [sparse.by_hand(m, data, self.sample, self.priors, options) for m in others]
-        return learners
+        learner, self.trials = choose_learner(*inputs)
+        return [learner]
 
     def _views(self, learners: list[Learner]) -> list[View]:
         folds = self.data.plan.held_out
@@ -116,27 +86,31 @@ class _Job:
         rows = np.flatnonzero(self.sample.folds < len(folds))
         if not len(rows):
             raise DnaclassError("--holdout leaves no record to hold out. Give a larger share.")
-        by_position = any(learner.uses_positions for learner in learners)
-        return validation.views_of(self.sample, rows, self.options.seed, by_position)
+        special = next(filter(None, (learner.special_lengths for learner in learners)), None)
+        return validation.views_of(self.sample, rows, self.options.seed, special)
 
     def run(self) -> Training:
         data, options, sample = self.data, self.options, self.sample
         learners = self._learners()
+        methods = [method for learner in learners for method in learner.methods]
         views = self._views(learners)
         costs: dict[str, list[Floats]] = {}
+        fits = []
         for learner in learners:
-            shortcut = data.plan.leaves_one_out
-            costs |= validation.held_out_costs(learner, sample, views, shortcut, options.threads)
-        progress.begin("Fitting on all the records")
-        fits = [learner.fit_all() for learner in learners]
+            found, fit = validation.validate_and_fit(
+                learner, sample, views, data.plan.leaves_one_out, options.threads
+            )
+            costs |= found
+            fits.append(fit)
+        progress.begin("Calibrating")
         scorers = {method: scorer for fit in fits for method, scorer in fit.scorers.items()}
         self.notes += [Note(text) for fit in fits for text in fit.notes]
         # Only fold 0 took no part in the choices of --auto.
         reported = (sample.folds[views[-1].rows] == 0) | (not options.auto)
         held_out = sample[views[-1].rows[reported]]
-        results = {m: self._result(costs[m][-1][reported], held_out) for m in self.methods}
+        results = {m: self._result(costs[m][-1][reported], held_out) for m in methods}
         primary = max(
-            sorted(self.methods, key=METHODS.index),
+            sorted(methods, key=METHODS.index),
             key=lambda method: round(np.nan_to_num(results[method].balanced_accuracy), 12),
         )
         rate = self._outlier_rate()
@@ -151,7 +125,7 @@ class _Job:
             priors=self.priors.tolist(),
             space=data.space,
             classifiers={
-                m: self._classifier(m, scorers[m], costs[m], views, rate) for m in self.methods
+                m: self._classifier(m, scorers[m], costs[m], views, rate) for m in methods
             },
             primary=primary,
             outlier_rate=rate,
@@ -179,17 +153,15 @@ class _Job:
         recall = next(iter(held_out.values())).recall
         if unseen := [self.data.classes[label] for label in np.flatnonzero(np.isnan(recall))]:
             self._warn(
-                f"{counted(len(unseen), 'class')} not validated, for want of separate records to "
-                f"hold out: {some(unseen)}."
+                f"{counted(len(unseen), 'class')} not validated, with too few separate records to "
+                f"have one held out: {some(unseen)}."
             )
 
         def fitted(method: str) -> Result:
             return self._result(costs_in_slices(scorers[method], sample.records), sample)
 
-        results = ordered_map(fitted, self.methods, self.options.threads)
-        return Validation(
-            scheme, dict(zip(self.methods, results, strict=True)), held_out, self.trials
-        )
+        results = ordered_map(fitted, scorers, self.options.threads)
+        return Validation(scheme, dict(zip(scorers, results, strict=True)), held_out, self.trials)
 
     def _outlier_rate(self) -> float:
         rate, is_enough = self.options.outlier_rate, self.data.count >= LEAST_RECORDS_FOR_OUTLIERS
@@ -207,7 +179,9 @@ class _Job:
     ) -> Classifier:
         is_exact = method in ("lda", "qda")
         calibration = (
-            POSTERIOR if is_exact else validation.calibrated(costs, views, self.sample.labels)
+            POSTERIOR
+            if is_exact
+            else validation.calibrated(scorer, costs, views, self.sample.labels)
         )
         limits = None
         if rate and isinstance(scorer, DenseScorer):

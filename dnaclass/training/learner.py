@@ -6,6 +6,7 @@ import numpy as np
 
 from dnaclass.classifiers import Scorer
 from dnaclass.features.records import Records
+from dnaclass.methods.confidence import POSTERIOR
 from dnaclass.model import Anatomy
 from dnaclass.runtime.arrays import Floats, Ints, row_slices
 
@@ -31,7 +32,7 @@ class Fitted:
 class Learner:
     methods: list[str]
     can_fit_in_parallel = True
-    uses_positions = False
+    special_lengths: tuple[int, int] | None = None  # the least and most that a specialist scores
 
     def fit_without(self, fold: int) -> dict[str, Scorer]:
         """A scorer for each method, from the records of the other folds."""
@@ -48,3 +49,9 @@ class Learner:
 def costs_in_slices(scorer: Scorer, records: Records) -> Floats:
     slices = row_slices(len(records), scorer.width) or [slice(0)]
     return np.concatenate([scorer.costs(records[rows]) for rows in slices])
+
+
+def calls_of(costs: Floats) -> Ints:
+    """The nearest classes; negative for a tie or no data."""
+    decision = POSTERIOR.decide(np.ascontiguousarray(costs), np.ones(len(costs), np.int64))
+    return np.where(decision.tied, -1, decision.nearest)

@@ -1,18 +1,20 @@
 """Score held-out records, and draw accuracy and calibration from their costs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from dnaclass.classifiers import ByLengthScorer, Scorer
 from dnaclass.errors import TooLargeError
-from dnaclass.methods.confidence import POSTERIOR, Calibration, doubt_after, fit_sharpness
+from dnaclass.methods.confidence import Calibration, doubt_after, fit_sharpness
 from dnaclass.methods.metrics import Agreement
 from dnaclass.model import Result
 from dnaclass.runtime.arrays import Flags, Floats, Ints, scrambled
 from dnaclass.runtime.progress import progress
 from dnaclass.runtime.threads import ordered_map
 from dnaclass.training.examples import Examples
-from dnaclass.training.learner import Learner, View, costs_in_slices
+from dnaclass.training.learner import Fitted, Learner, View, calls_of, costs_in_slices
 
 CROP_LENGTHS = (30, 75, 150, 300, 600, 1200, 2400, 5000, 10_000)
 MAX_REFITS = 2_000
@@ -28,22 +30,24 @@ def cropped(examples: Examples, rows: Ints, length: int, seed: int, most: int = 
     return View(rows, examples.records.pieces(rows, starts, starts + length), length)
 
 
-def views_of(sample: Examples, rows: Ints, seed: int, near_whole: bool) -> list[View]:
+def views_of(
+    sample: Examples, rows: Ints, seed: int, special: tuple[int, int] | None
+) -> list[View]:
     """Crops from short to long, which show how answers depend on length, and then whole records."""
     typical = int(np.sort(sample.records.lengths[rows])[len(rows) // 2])
     lengths = [length for length in CROP_LENGTHS if length < 0.8 * typical]
-    if near_whole and typical > 1:
-        lengths.append(typical - 1)
+    if special and 1 < special[0] <= typical:
+        lengths = sorted({*lengths, special[0] - 1})
     if sample.records.sequences is None:
         lengths = []
     crops = [cropped(sample, rows, length, seed) for length in lengths]
     return [*crops, View(rows, sample.records[rows], typical)]
 
 
-def held_out_costs(
+def validate_and_fit(
     learner: Learner, sample: Examples, views: Sequence[View], shortcut: bool, threads: int | None
-) -> dict[str, list[Floats]]:
-    """For each method and view, the costs under the fit without each record's fold.
+) -> tuple[dict[str, list[Floats]], Fitted]:
+    """Each method's costs for each view without the records' own folds, and the fit on all.
 
     A row is NaN if there was no such fit, and infinite for a class that the fit lacked.
     """
@@ -63,7 +67,10 @@ def held_out_costs(
             f"{MAX_REFITS:,}. Use --folds 10."
         )
 
-    def refit(fold: int) -> None:
+    def refit(fold: int | None) -> Fitted | None:
+        progress.done += 1
+        if fold is None:
+            return learner.fit_all()
         others = sample.labels[sample.folds != fold]
         if len(others) and others.min() != others.max():
             for method, scorer in learner.fit_without(fold).items():
@@ -71,11 +78,13 @@ def held_out_costs(
                     inside = sample.folds[view.rows] == fold
                     if inside.any():
                         found[inside] = costs_in_slices(scorer, view.records[inside])
-        progress.done += 1
+        return None
 
-    progress.begin("Cross-validating", len(folds))
-    list(ordered_map(refit, folds.tolist(), threads if learner.can_fit_in_parallel else 1))
-    return costs
+    progress.begin("Cross-validating", len(folds) + 2)
+    threads = threads if learner.can_fit_in_parallel else 1
+    fitted, *_ = ordered_map(refit, [None, *folds.tolist()], threads)
+    assert fitted
+    return costs, fitted
 
 
 def judgeable(costs: Floats, labels: Ints) -> Flags:
@@ -87,8 +96,7 @@ def result_of(costs: Floats, examples: Examples, sizes: Ints | None) -> Result:
     """Given `sizes`, the examples are a sample, and each class counts by its true size."""
     kept = judgeable(costs, examples.labels)
     examples = examples[kept]
-    decision = POSTERIOR.decide(costs[kept], examples.records.lengths)
-    calls = np.where(decision.tied, -1, decision.nearest)
+    calls = calls_of(costs[kept])
     agreement = Agreement.between(examples.labels, calls, costs.shape[1])
     accuracy = agreement.accuracy
     if sizes is not None and len(calls):
@@ -106,18 +114,26 @@ def result_of(costs: Floats, examples: Examples, sizes: Ints | None) -> Result:
     )
 
 
-def calibrated(costs: Sequence[Floats], views: Sequence[View], labels: Ints) -> Calibration:
-    lengths, sharpness = [], []
+def calibrated(
+    scorer: Scorer, costs: Sequence[Floats], views: Sequence[View], labels: Ints
+) -> Calibration:
     doubt = doubt_after(int(judgeable(costs[-1], labels[views[-1].rows]).sum()))
+    least, most = (scorer.least, scorer.most) if isinstance(scorer, ByLengthScorer) else (0, 0)
+
+    def is_special(length: Any) -> Any:
+        return (least <= length) & (length <= most)
+
+    knots: dict[float, float] = {}
     for found, view in zip(costs, views, strict=True):
-        rows = np.flatnonzero(judgeable(found, labels[view.rows]))
+        alike = is_special(view.records.lengths) == is_special(view.length)
+        rows = np.flatnonzero(judgeable(found, labels[view.rows]) & alike)
         rows = rows[:: max(1, len(rows) // _CROPS)]
         if len(rows):
-            lengths.append(float(view.length))
-            sharpness.append(fit_sharpness(found[rows], labels[view.rows[rows]], doubt))
-    if len(lengths) > 1 and lengths[-2] == lengths[-1] - 1:
-        # Only records of just that length have position-specific features.
-        lengths, sharpness = [*lengths, lengths[-1] + 1], [*sharpness, sharpness[-2]]
-    if not lengths or lengths[-1] <= 0:
-        return Calibration([], sharpness[-1:] or [0.5], doubt)
-    return Calibration(lengths, sharpness, doubt)
+            knots[view.length] = fit_sharpness(found[rows], labels[view.rows[rows]], doubt)
+    if not knots or max(knots) <= 0:
+        return Calibration([], [*knots.values()] or [0.5], doubt)
+    # Two scorers have costs on two scales, so nothing is interpolated from one to the other.
+    special = [sharpness for length, sharpness in knots.items() if is_special(length)]
+    if special and least - 1 in knots:
+        knots |= {least: special[0], most: special[-1], most + 1: knots[least - 1]}
+    return Calibration(sorted(knots), [knots[length] for length in sorted(knots)], doubt)
