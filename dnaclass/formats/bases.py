@@ -15,7 +15,8 @@ COUNTED_KINDS = SKIPPED
 
 def _kinds() -> Bytes:
     kinds = np.full(256, ILLEGAL, np.uint8)
-    kinds[128:] = SKIPPED  # no-break spaces and byte-order marks
+    kinds[128:] = SKIPPED  # no-break spaces, dashes and byte-order marks
+    kinds[0xC3:0xE2] = kinds[0xE4:0xEE] = FOREIGN  # the first byte of other alphabets' letters
     for letters, kind in [
         (string.whitespace + string.digits + "-.~\x1a", SKIPPED),
         (string.ascii_letters + "*", FOREIGN),

@@ -26,10 +26,10 @@ class Batch:
         return len(self.numbers)
 
     def __getitem__(self, rows: Rows) -> Self:
-        columns: Any = vars(self).items()
-        return replace(
-            self, **{k: v[rows] for k, v in columns if isinstance(v, Texts | np.ndarray)}
-        )
+        columns: dict[str, Any] = {
+            k: v[rows] for k, v in vars(self).items() if isinstance(v, Texts | np.ndarray)
+        }
+        return replace(self, **columns)
 
     def place(self, row: int) -> str:
         """Where a record is, for messages."""

@@ -14,18 +14,21 @@ from dnaclass.runtime.arrays import Bytes
 
 # Every pattern starts with a literal, which lets the search skip ahead; the look-behind after it
 # then checks for the start of a line.
-_OPENING = re.compile(rb"\s*((?:LOCUS|ID) [^\r\n]*)")
+_OPENING = re.compile(rb"\s*((LOCUS|ID) [^\r\n]*)")
 _TERMINATOR = re.compile(rb"//(?<=[\r\n]//)[ \t]*(?:\r?\n|\r|\Z)")
 _GENBANK_BASES = re.compile(rb"ORIGIN(?<=[\r\n]ORIGIN)[^\r\n]*")
 _EMBL_BASES = re.compile(rb"SQ(?<=[\r\n]SQ) [^\r\n]*")
 _FIELD = re.compile(r"^(VERSION|ACCESSION|DEFINITION|SV|AC|DE) +(.*(?:\n {12}.*)*)", re.MULTILINE)
-_STATED_LENGTH = re.compile(r"(\d+) (?:bp|aa)\b", re.IGNORECASE)
+# Some annotators run a long name into the length, which then cannot be checked.
+_STATED_LENGTH = re.compile(r"^\S+ +\S.* (\d+) (?:bp|aa)\b", re.IGNORECASE)
+_GAP = ord("-")
 _NAMING_BYTES = 2000
 
 
 def read_flatfile(stream: Stream, start: int) -> Iterator[SequenceBatch]:
-    extension = ".gb" if stream.head.startswith(b"LOCUS", start) else ".embl"
-    bases_line = _GENBANK_BASES if extension == ".gb" else _EMBL_BASES
+    keyword, extension, bases_line = ("ID", ".embl", _EMBL_BASES)
+    if stream.head.startswith(b"LOCUS", start):
+        keyword, extension, bases_line = ("LOCUS", ".gb", _GENBANK_BASES)
     records_before = 0
 
     def parse(data: Bytes, is_last: bool) -> tuple[SequenceBatch, int]:
@@ -37,8 +40,8 @@ def read_flatfile(stream: Stream, start: int) -> Iterator[SequenceBatch]:
             if terminator.end() == len(data) and not is_last:
                 break
             opening = _OPENING.match(text, at)
-            if not opening:
-                raise refusal(len(spans), "it does not start with a LOCUS or ID line")
+            if not opening or decode(opening[2]) != keyword:
+                raise refusal(len(spans), f"it does not start with {keyword}, as the first does")
             stop = terminator.start()
             origin = bases_line.search(text, at, stop)
             length = _STATED_LENGTH.search(decode(opening[1]))
@@ -54,7 +57,9 @@ def read_flatfile(stream: Stream, start: int) -> Iterator[SequenceBatch]:
         sequences = Texts(data, bases_starts, bases_ends)
         lengths = bases.count_kinds(sequences).sum(axis=0)
         for row in np.flatnonzero(np.greater_equal(stated, 0) & (lengths != stated)).tolist():
-            raise refusal(row, f"it states {stated[row]} bases and holds {lengths[row]}")
+            gaps = np.count_nonzero(data[bases_starts[row] : bases_ends[row]] == _GAP)
+            if lengths[row] + gaps != stated[row]:
+                raise refusal(row, f"it states {stated[row]} bases and holds {lengths[row]}")
         batch = SequenceBatch(
             source=stream.name,
             extension=extension,
@@ -69,7 +74,7 @@ def read_flatfile(stream: Stream, start: int) -> Iterator[SequenceBatch]:
 
     def refusal(row: int, cause: str) -> DnaclassError:
         place = f"{stream.name}, record {records_before + row + 1}"
-        return DnaclassError(f"{place}: {cause}. Fetch the file again.")
+        return DnaclassError(f"{place}: {cause}. Mend the record, or fetch the file again.")
 
     return stream.parsed(start, parse)
 
@@ -77,12 +82,13 @@ def read_flatfile(stream: Stream, start: int) -> Iterator[SequenceBatch]:
 def _header(record: str) -> str:
     """The versioned accession, else the accession, else the name; then the description."""
     lines = record.splitlines()
-    fields = {key: value.split() for key, value in reversed(_FIELD.findall("\n".join(lines)))}
+    fields: dict[str, list[str]] = {}
+    for key, value in _FIELD.findall("\n".join(lines)):
+        if value.strip() != ".":  # what editors write where they have no value
+            fields.setdefault(key, []).extend(value.split())
     name = [*lines[0].replace(";", " ").split()[1:], ""]
     if name[1:2] == ["SV"] and name[2].isdigit():
         fields["SV"] = [f"{name[0]}.{name[2]}"]
-    names = [
-        *(word for key in ("VERSION", "SV", "ACCESSION", "AC") for word in fields.get(key, []))
-    ]
+    names = [word for key in ("VERSION", "SV", "ACCESSION", "AC") for word in fields.get(key, [])]
     description = fields.get("DEFINITION") or fields.get("DE") or []
     return " ".join([[*names, *name][0].rstrip(";"), *description])

@@ -17,7 +17,7 @@ _DIGIT_PAIRS = np.frombuffer(b"".join(b"%02d" % pair for pair in range(100)), np
 
 
 def parse_numbers(texts: Texts, decimal_mark: str) -> Floats:
-    """NaN where a text is no decimal number. Exact to 15 digits, within two ulps beyond."""
+    """NaN where a text is no decimal number. Exact for everyday numbers, else within 3 ulps."""
     values = np.empty(len(texts))
     _parse_numbers(values, texts.data, texts.starts, texts.ends, ord(decimal_mark))
     return values

@@ -11,15 +11,16 @@ from dnaclass.formats.fastx import read_fastx
 from dnaclass.formats.flatfile import read_flatfile
 from dnaclass.formats.stream import Source, Stream, open_stream
 from dnaclass.formats.table import read_table
-from dnaclass.formats.table_layout import find_layout, is_number
+from dnaclass.formats.table_layout import Layout, find_layout, is_number
 
 _LINE_START = rb"(?:\A|(?<=[\r\n]))"
+_CODE = rb"(?i:[ACGTUNRYSWKMBDHV])"
 _FIRST_RECORD = re.compile(
     _LINE_START + rb"(?:[ \t]*(?P<fastx>[>@])|(?P<flat>LOCUS  +\S|ID   \S)"
-    rb"|[ \t]*(?P<numbered>\d+(?::>|\.) ?[ACGTacgt][A-Za-z]{9}))"
+    rb"|[ \t]*(?P<numbered>\d+(?::>|\.) ?(?:%b{10}|(?i:[ACGTN]{4})[A-Za-z]*\s*?[\r\n])))" % _CODE
 )
 _NUMBERED_RECORD = re.compile(_LINE_START + rb"[ \t]*(\d+)(?::>|\.)")
-_BARE_BASES = re.compile(_LINE_START + rb"(?:[ACGTUNacgtun][- \t]*){8,}(?:[\r\n]|\Z)")
+_BARE_BASES = re.compile(_LINE_START + rb"(?:%b[- \t]*){8,}(?:[\r\n]|\Z)" % _CODE)
 _OTHER_FORMATS = {
     (b"BAM\x01", b"CRAM", b"@HD\tVN:", b"@SQ\tSN:"): (
         "an alignment (BAM, SAM or CRAM). Convert it with `samtools fastq`"
@@ -56,14 +57,9 @@ def _batches(stream: Stream) -> Iterator[Batch]:
     first = _FIRST_RECORD.search(stream.head)
     above = stream.head[: first.start()] if first else stream.head
     # A table's cell may start like a record, but then the lines around it have columns too.
-    if not first or above.strip():
-        layout = find_layout(stream)
-        is_table = layout and (
-            any(is_number(cell) for row in layout.sample for cell in row)
-            or (layout.delimiter != " " and not layout.sample)
-        )
-        if layout and is_table and (not first or layout.header_start < first.start()):
-            return read_table(stream, layout)
+    layout = find_layout(stream) if not first or above.strip() else None
+    if layout and _is_table(layout, first.start() if first else None):
+        return read_table(stream, layout)
     if _BARE_BASES.search(above):
         raise DnaclassError(
             f"{stream.name} has bases with no header above them. Put a line such as `>name` "
@@ -82,6 +78,18 @@ def _batches(stream: Stream) -> Iterator[Batch]:
         stream.extend_head()
     fasta = numbered_to_fasta(stream.head[first.start("numbered") :])
     return read_fastx(Stream(stream.name, io.BytesIO(fasta)), 0)
+
+
+def _is_table(layout: Layout, first_record: int | None) -> bool:
+    """Prose and titled sequence files split into columns too."""
+    if first_record is not None and (
+        layout.delimiter == " " or first_record <= layout.header_start
+    ):
+        return False
+    if layout.sample:
+        return any(is_number(cell) for row in layout.sample for cell in row)
+    is_sentence = layout.delimiter == " " or re.search(rb"[,;] ", layout.header_bytes)
+    return first_record is None and not is_sentence
 
 
 def numbered_to_fasta(text: bytes, prefix: bytes = b"") -> bytes:

@@ -78,7 +78,7 @@ class Stream:
         while rest or not self._ended:
             buffer = bytearray(len(rest) + (0 if self._ended else BUFFER_BYTES))
             buffer[: len(rest)] = rest
-            size, offset = self._fill(buffer, len(rest)), 0
+            size, offset, rest = self._fill(buffer, len(rest)), 0, b""
             while offset < size:
                 result, used = parse(as_array(buffer)[offset:size], self._ended)
                 if used:
@@ -87,11 +87,11 @@ class Stream:
                 offset += used
                 if not offset:
                     # Growing by a fixed share keeps the repeated scans of a long record linear.
-                    buffer += bytes(max(BUFFER_BYTES, size // 8))
+                    buffer += bytes(max(BUFFER_BYTES, size // 12))
                     size = self._fill(buffer, size)
                 elif not used:
                     break
-            rest = bytes(buffer[offset:size])
+            rest = bytes(memoryview(buffer)[offset:size])
             del buffer
 
 
