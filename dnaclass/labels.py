@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
@@ -24,6 +25,7 @@ UNLABELLED, DROPPED = -1, -2
 CONTEST_NUMBERS = "the contest's numbering (1-10 are A, 11-20 are B; the rest are left out)"
 _FILE_NAMES, _FIELD = "the file names", "the field after the ID"
 _TAG = re.compile(
+    r'\[(?:class|label)=([^\]"]*)\]|'
     r'(?:^|[\s|;\[])(?:class|label)=(?:"([^"]*)"|((?:(?![;,](?:\w+=|\s|$))[^\s|\]])+))'
 )
 _SINGLE_FIELD = re.compile(r"^[^\s|]+[\s|]+([^\s|]+)\s*$")
@@ -54,11 +56,13 @@ class Labeller:
         self._sources, self._options, self._command = sources, options, command
         self._table: dict[str, str] | None = None
         if isinstance(options.labels, str | os.PathLike):
-            self._table = read_id_table(os.fspath(options.labels), LABEL_NAMES)
+            columns = (options.label_column,) if options.label_column else LABEL_NAMES
+            self._table = read_id_table(os.fspath(options.labels), columns)
         self.names: list[str] = []
         self.notes: list[str] = []
         self._codes: dict[str, int] = {}  # by the text as found
         self._code_of_name: dict[str, int] = {}
+        self._merged: set[str] = set()
         self._readings: dict[str, str] = {}  # by the name of the source
         self._records = self._unlabelled = self._rankless = 0
         self._unlabelled_examples: list[str] = []
@@ -157,7 +161,7 @@ class Labeller:
         return self._codes[text]
 
     def _new_code(self, text: str) -> int:
-        name, rank = text.strip(), self._options.rank
+        name, rank = unicodedata.normalize("NFC", text.strip()), self._options.rank
         if not name:
             return UNLABELLED
         if rank:
@@ -165,16 +169,17 @@ class Labeller:
             if len(fields) < rank or _NAMELESS_RANK.fullmatch(fields[-1].strip()):
                 return DROPPED
             name = ";".join(fields).strip()
-        elif name in self._code_of_name:
-            self.notes.append(f"Labels that differ from {name!r} only in outer spaces were merged.")
-        if name not in self._code_of_name:
+        key = ";".join(field.strip() for field in name.split(";"))
+        if key not in self._code_of_name:
             if len(self.names) == MAX_CLASSES:
                 raise DnaclassError(
                     f"the labels name more than the limit of {MAX_CLASSES:,} classes."
                 )
-            self._code_of_name[name] = len(self.names)
+            self._code_of_name[key] = len(self.names)
             self.names.append(name)
-        return self._code_of_name[name]
+        elif not rank:
+            self._merged.add(name)
+        return self._code_of_name[key]
 
     def finish(self) -> None:
         self._check_guess()
@@ -191,6 +196,11 @@ class Labeller:
                     f"the labels {other!r} and {name!r} differ only in case. Spell them alike, "
                     "or rename one if they are two classes."
                 )
+        if self._merged:
+            self.notes.append(
+                "Labels that differ only in outer spaces, or in how accents are stored, were "
+                f"merged: {some(sorted(self._merged))}."
+            )
         if self._rankless:
             dropped = counted(self._rankless, "record")
             self.notes.append(f"Dropped {dropped} with no name at rank {self._options.rank}.")
@@ -215,17 +225,20 @@ class Labeller:
 
     def _check_complete(self) -> None:
         given = self._options.labels
-        if self._table is not None and self._unlabelled and not self.names:
+        if self._table is not None and self._unlabelled and not any(self._codes):
             raise DnaclassError(
                 f"none of the {len(self._table):,} IDs in {given} ({some(self._table, 3)}) is "
                 f"among those of the {counted(self._unlabelled, 'record')} "
                 f"({some(self._unlabelled_ids, 3)}). An ID is the header up to the first space."
             )
         if self._unlabelled:
+            from_table = self.reading.startswith(("the table", "the column"))
             raise DnaclassError(
                 f"{counted(self._unlabelled, 'record')} got no label from {self.reading}: "
                 f"{'; '.join(self._unlabelled_examples[:3])}. Label them, or leave them out "
                 "(in training, with --subset or --missing omit)."
+                + " An NA without quotes is no label."
+                * from_table
             )
         if self._table is None and isinstance(given, Sequence) and len(given) != self._records:
             raise DnaclassError(f"there are {len(given)} labels for {self._records} records.")
@@ -241,12 +254,12 @@ class Labeller:
 
     def _choice(self, problem: str, choices: dict[str, str]) -> DnaclassError:
         start = f"dnaclass {self._command}"
-        paths = shlex.join(source.path for source in self._sources)
+        paths = shlex.join(f"{s.label}={s.path}" if s.label else s.path for s in self._sources)
         lines = [
             f"{start} {paths} {option}" + (why and f"  # {why}") for option, why in choices.items()
         ]
-        if len(self._sources) > 1:
-            names = [_file_label(source) for source in self._sources]
+        if len(self._sources) > 1 or self._command == "evaluate":
+            names = [source.label or _file_label(source) for source in self._sources]
             if len(set(names)) < len(names):
                 names = [f"NAME{number}" for number in range(1, len(names) + 1)]
             named = (f"{name}={s.path}" for name, s in zip(names, self._sources, strict=True))

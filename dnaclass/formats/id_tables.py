@@ -1,5 +1,6 @@
 """Read the tables that give IDs a label or a group, and lists of IDs."""
 
+import logging
 from collections.abc import Iterator
 
 from dnaclass.errors import DnaclassError, some
@@ -12,6 +13,8 @@ from dnaclass.formats.texts import decode
 _ID_NAMES = ("id", "Feature ID", "#OTU ID", "#OTUID", "seqid", "sequence_id", "accession")
 LABEL_NAMES = ("class", "label", "taxon", "taxonomy", "lineage")
 GROUP_NAMES = ("group",)
+
+log = logging.getLogger("dnaclass")
 
 
 def read_id_table(path: str, value_names: tuple[str, ...]) -> dict[str, str]:
@@ -28,12 +31,16 @@ def read_id_table(path: str, value_names: tuple[str, ...]) -> dict[str, str]:
         values: dict[str, str] = {}
         for batch in read_table(stream, layout, with_header=not has_header):
             for row, (identifier, value) in enumerate(_pairs(batch, id_column, value_column)):
+                if not (identifier and value.strip()):
+                    continue
                 known = values.setdefault(identifier, value)
                 if known.strip() != value.strip():
                     raise DnaclassError(
                         f"{batch.place(row)}: {identifier} is given both {known!r} and "
-                        f"{value!r}. Keep one."
+                        f"{value!r}. Keep one, and check that the IDs are in the first column."
                     )
+    if not values:
+        raise DnaclassError(f"{path} has no row with an ID and a {value_names[0]}. Fill it in.")
     return values
 
 
@@ -62,6 +69,11 @@ def _columns(layout: Layout, value_names: tuple[str, ...]) -> tuple[int, int, bo
                 f"{value_names[0]}. Call that column `{value_names[0]}`."
             )
         value_column = others[0]
+        if len(others) > 1:
+            log.warning(
+                f"{layout.source} has no column `{value_names[0]}`, so the one that starts with "
+                f"{layout.names[value_column]!r} is used."
+            )
     return id_column, value_column, has_header
 
 
@@ -72,4 +84,6 @@ def read_id_list(path: str) -> set[str]:
         while not stream.head_is_all:
             stream.extend_head()
     lines = decode(stream.head).splitlines()
-    return {line.strip(' \t,;"').removeprefix(">") for line in lines} - {""}
+    if ids := {line.strip(' \t,;"').removeprefix(">") for line in lines} - {""}:
+        return ids
+    raise DnaclassError(f"{path} is empty. List one ID on each line.")

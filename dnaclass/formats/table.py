@@ -66,11 +66,10 @@ class TableBatch(Batch):
     def labels(self, column: int) -> list[str]:
         """The column's text, with "" for R's missing value: an NA without quotes."""
         labels = self.text(column).strings()
-        if "NA" in labels:
-            is_bare = self.raw.data[self._cells[0][:, column] - 1] != _QUOTE
-            return [
-                "" if bare and x == "NA" else x for x, bare in zip(labels, is_bare, strict=True)
-            ]
+        ends = self._cells[1][:, column]
+        for row in [row for row, label in enumerate(labels) if label.strip() == "NA"]:
+            if _QUOTE not in self.raw.data[ends[row] : ends[row] + 1]:
+                labels[row] = ""
         return labels
 
     def values(self, columns: list[int], decimal_mark: str) -> Floats:
@@ -199,10 +198,11 @@ def _split_rows(
                 if _skip_spaces(data, last + 1, at) < at:
                     first, last = start, at  # the quotes were part of the text
             else:
+                first = start if mark == SPACE else at
                 last = at = _cell_end(data, start, stop, mark)
             if column < starts.shape[1]:
                 starts[row, column], ends[row, column] = first, last
-            elif last > first:
+            elif last > max(first, start):
                 return row
             column += 1
             if at == stop or data[at] != mark:

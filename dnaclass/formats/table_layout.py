@@ -13,7 +13,7 @@ _SAMPLE_LINES = 200
 _MAX_HEAD_BYTES = 8 << 20
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _ROW_NAMES = ("", "Unnamed: 0", "...1")  # as R, pandas and readr call the column
 
 
@@ -78,16 +78,14 @@ class Layout:
 
     def decimal_mark(self, columns: list[int]) -> str:
         cells = [row[i] for row in self.sample for i in columns if i < len(row)]
-        commas = [cell for cell in cells if "," in cell and is_number(cell)]
-        points = any("." in cell and is_number(cell) for cell in cells)
-        if not commas:
-            return "," if self.delimiter == ";" and not points else "."
-        if all(map(_THOUSANDS.fullmatch, commas)) and (points or self.delimiter != ";"):
+        usual, other = ",." if self.delimiter == ";" else ".,"
+        unusual = [cell for cell in cells if other in cell and is_number(cell)]
+        if unusual and all(map(_THOUSANDS.fullmatch, unusual)):
             raise DnaclassError(
-                f"{self.source}: the comma in {commas[0]} may mark decimals or thousands. Save "
-                "the table with decimal points and no thousands separators."
+                f"{self.source}: the {other!r} in {unusual[0]} may mark decimals or thousands. "
+                f"Save the table with {usual!r} before decimals and no thousands separators."
             )
-        return ","
+        return other if unusual else usual
 
 
 def is_number(cell: str) -> bool:
@@ -117,13 +115,18 @@ def find_layout(stream: Stream) -> Layout | None:
     if header is None:
         return None
     first, last, names = rows[header]
-    names = [""] * (width - len(names)) + names
+    sample = [cells for _, _, cells in rows[header + 1 :]]
+    if len(names) < width:
+        if not any(any(row[len(names) :]) for row in sample):
+            names = [*names, ""]  # the rows end in a delimiter
+        elif delimiter != "," or '"' in lines[first]:  # else decimal commas have split the rows
+            names = ["", *names]
     header_start, body_start = (len(encode("".join(lines[:line]))) for line in (first, last))
     return Layout(
         source=stream.name,
         delimiter=delimiter,
         names=names,
-        sample=[cells for _, _, cells in rows[header + 1 :]],
+        sample=sample,
         header_line=last,
         header_start=header_start,
         body_start=body_start,

@@ -101,6 +101,7 @@ class _Intake:
         self._has_sequences = False
         self._count = self._bases = self._ungrouped = self._dropped = self._cut = 0
         self._dropped_ids: list[str] = []
+        self._remarks: list[str] = []
         self._lengths: set[int] = set()  # at most the least and the greatest
         # For each class: its examples, the records that gave them, and the most from one record.
         self._tallies = np.zeros((3, 0), np.int64)
@@ -110,6 +111,7 @@ class _Intake:
         if self._space is None:
             self._has_sequences = layout is None
             self._space = _feature_space(layout, self._options)
+            self._remarks += _length_remark(layout, self._space)
         elif self._has_sequences != (layout is None):
             raise DnaclassError(f"{batch.source}: train on sequences or on tables, not on both.")
         ids = batch.identifiers(self._options.id_column)
@@ -142,7 +144,7 @@ class _Intake:
             assert self._space
             row, column = np.argwhere(missing)[0]
             raise DnaclassError(
-                f"{batch.place(row)}: {records.ids.string(row)} has no value in column "
+                f"{batch.place(row)}: {records.ids.string(row) or 'it'} has no value in column "
                 f"{self._space.names[column]}. Fill it in, or drop such rows with --missing omit."
             )
         return np.asarray(~missing.any(axis=1))
@@ -222,7 +224,9 @@ class _Intake:
             in_blocks &= records[present] < 2
         assert self._space
         has_words = options.is_sparse or len(self._space.names) > 20 or "bayes" in options.methods
-        cut, piece = counted(self._cut, "record"), options.fragment or DEFAULT_FRAGMENT
+        if self._cut:
+            cut, piece = counted(self._cut, "record"), options.fragment or DEFAULT_FRAGMENT
+            self._remarks.append(f"Cut {cut} into pieces of {piece:,} bases.")
         return TrainingSet(
             classes=classes,
             sizes=sizes[present],
@@ -232,7 +236,7 @@ class _Intake:
             common_length=min(self._lengths) if len(self._lengths) == 1 else None,
             plan=FoldPlan.make(self._census, class_order, in_blocks, options, has_words),
             label_source=self._labeller.reading,
-            remarks=[f"Cut {cut} into pieces of {piece:,} bases."] if self._cut else [],
+            remarks=self._remarks,
             warnings=self._warnings(
                 [name for name, size in zip(names, sizes, strict=True) if not size]
             ),
@@ -259,6 +263,13 @@ class _Intake:
                 f"{counted(self._ungrouped, 'record')} had no group, and each stands alone."
             )
         return notes
+
+
+def _length_remark(layout: Layout | None, space: Space) -> list[str]:
+    """In a table of measurements, a column called length was probably meant as a feature."""
+    names = layout.names if layout and isinstance(space, Columns) else []
+    left_out = [name for name in names if name.casefold() == "length" and name not in space.names]
+    return [f"The column {name} is no feature; rename it to make it one." for name in left_out]
 
 
 def _feature_space(layout: Layout | None, options: TrainOptions) -> Space:
