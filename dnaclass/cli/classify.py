@@ -64,8 +64,8 @@ def classify(
     from dnaclass.formats.outputs import open_output, refuse_overlap
     from dnaclass.formats.split import open_split
 
-    options, format = ClassifyOptions(**shared.given(given)), results.format_name(format, output)
-    require(format != "bed" or options.window, "--format bed needs --window")
+    options = ClassifyOptions(**shared.given(given))
+    format = results.format_name(format, output, bool(options.window))
     require(
         not (split and (options.window or options.per_file)), "--split needs a row for each record"
     )

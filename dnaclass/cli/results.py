@@ -13,6 +13,7 @@ from dnaclass.errors import UsageError
 from dnaclass.formats.outputs import open_output, plain_extension, writing
 from dnaclass.formats.rows import Column, RowFormat, Values
 from dnaclass.formats.texts import decode, encode
+from dnaclass.settings import require
 
 if TYPE_CHECKING:
     from dnaclass.report.views import View
@@ -26,10 +27,11 @@ def goes_to_terminal(output: str | None) -> bool:
     return output in (None, "-") and sys.stdout.isatty()
 
 
-def format_name(chosen: str | None, output: str | None) -> str:
-    if chosen or goes_to_terminal(output):
-        return chosen or "table"
-    return _BY_EXTENSION.get(plain_extension(output or ""), "tsv")
+def format_name(chosen: str | None, output: str | None, has_windows: bool = False) -> str:
+    usual = "table" if goes_to_terminal(output) else "tsv"
+    format = chosen or _BY_EXTENSION.get(plain_extension(output or ""), usual)
+    require(format != "bed" or has_windows, "the bed format needs classify --window")
+    return format
 
 
 class RowWriter:
@@ -68,7 +70,7 @@ class RowWriter:
         return self._release()
 
     def _release(self) -> bytes:
-        self._widths = self._widths or terminal.column_widths(self._held)
+        self._widths = self._widths or terminal.column_widths(self._held[: _DRAWN_ROWS + 1])
         lines, self._held = [terminal.aligned(row, self._widths) for row in self._held], []
         return encode("\n".join([*lines, ""]))
 

@@ -1,6 +1,7 @@
 """Messages, summary tables and the progress bar. Rich draws them only on a terminal."""
 
 import contextlib
+import io
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -63,7 +64,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], stream: IO[An
         from rich.table import Table
         from rich.text import Text
 
-        console = Console(file=stream)
+        console = Console(file=(drawing := io.StringIO()), force_terminal=True)
         # Rich would cut or fold the cells of a table that is too wide.
         if sum(widths) + 3 * len(widths) <= console.width:
             drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
@@ -71,9 +72,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], stream: IO[An
                 drawn.add_column(Text(name))
             for row in cells[1:]:
                 drawn.add_row(*map(Text, row))
-            with console.capture() as captured:
-                console.print(drawn)
-            return captured.get().rstrip("\n")
+            console.print(drawn)
+            return drawing.getvalue().rstrip("\n")
     return "\n".join(aligned(row, widths) for row in cells)
 
 

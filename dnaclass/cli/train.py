@@ -107,6 +107,7 @@ def train(
 
     given = shared.given(given)
     TrainOptions(**given)  # bad usage comes before any waiting for input
+    format = results.format_name(None, cv_output)
     sources, path = choose.sources_or_contest(inputs, contest, True), output or choose.DEFAULT_MODEL
     tables = [given.get(name) for name in ("labels", "groups", "subset")]
     refuse_overlap([path, cv_output], [*tables, *(source.path for source in sources)])
@@ -126,7 +127,6 @@ def train(
         model.write(file)
         file.flush()
         if cv_output:
-            format = results.format_name(None, cv_output)
             with results.open_rows(cv_output, model.held_out_columns(), format) as writer:
                 writer.write(writer.render(model.held_out))
     _summarise(model)

@@ -5,6 +5,7 @@ import json
 import math
 import zipfile
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -35,7 +36,9 @@ def write_archive(file: IO[bytes], model: object) -> None:
         {"program": "dnaclass", "format": FORMAT, "model": model}, default=flatten
     )
     _check_size("the model", len(document) + sum(array.nbytes for array in arrays.values()))
-    with zipfile.ZipFile(file, "w") as archive:
+    # Given the chance, zipfile would seek back, which fails silently in a file open for appending.
+    unseekable: Any = SimpleNamespace(write=file.write, flush=file.flush)
+    with zipfile.ZipFile(unseekable, "w") as archive:
         # ZipInfo's fixed date makes equal models equal files.
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), document)
         for name, array in arrays.items():
@@ -92,7 +95,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
         shape, _, dtype = np.lib.format.read_array_header_1_0(member)
         if math.prod(shape) * dtype.itemsize + member.tell() != archive.getinfo(name).file_size:
             raise ValueError(f"{name} has the wrong size")
-        member.seek(0)
+    with archive.open(name) as member:  # a seek would turn the checksum off
         return np.ascontiguousarray(np.lib.format.read_array(member, allow_pickle=False))
 
 

@@ -1,0 +1,174 @@
+"""Which input and model a command takes, its exit status, and how it looks on a terminal."""
+
+import contextlib
+import os
+import pty
+import shlex
+import subprocess
+import termios
+from pathlib import Path
+
+import pytest
+from command import call, refusal
+from conftest import DATA, DNACLASS, labelled_fasta, rows, run, write
+
+import dnaclass
+
+QUERY = DATA / "artificial.fasta"
+OWN = labelled_fasta({"low": 0.3, "high": 0.7})
+
+
+@contextlib.contextmanager
+def on_terminal(*arguments, **streams):
+    """The process, and a function that reads the screen up to some text or to the end."""
+    screen, line = pty.openpty()
+    termios.tcsetwinsize(line, (24, 120))
+    streams = {"stdin": line, "stdout": line, "stderr": line, **streams}
+    env = {**os.environ, "TERM": "xterm", "COLUMNS": "120", "PYTHONUTF8": "1"}
+
+    def shown(until=None):
+        text = b""
+        with contextlib.suppress(OSError):  # how Linux ends a terminal's output
+            while not (until and until.encode() in text) and (more := os.read(screen, 1 << 16)):
+                text += more
+        return text.decode(errors="replace")
+
+    with subprocess.Popen([DNACLASS, *map(str, arguments)], env=env, **streams) as process:
+        os.close(line)
+        try:
+            yield process, shown
+        finally:
+            process.kill()
+            os.close(screen)
+
+
+class TestWhichModel:
+    def test_the_contests_then_the_folders_then_the_named(self):
+        assert "the contest model" in call("classify", QUERY).stderr
+        call("train", write("s.fa", OWN), "--method", "fisher")
+        assert "model.dnaclass, method fisher" in call("classify", QUERY).stderr
+        call("train", "-o", "other.dnaclass")
+        assert rows(call("classify", QUERY, "-m", "other.dnaclass").stdout)[0]["class"] == "B"
+
+    def test_other_models_are_listed(self):
+        write("a.dnaclass", ""), write("b.dnaclass", "")
+        assert "a.dnaclass, b.dnaclass" in refusal("classify", QUERY)
+
+    def test_train_names_what_it_replaces_and_the_contest_needs_leave(self):
+        call("train")
+        assert "replacing a model of A, B" in call("train", write("s.fa", OWN)).stderr
+        before = Path("model.dnaclass").read_bytes()
+        assert "with -o" in refusal("train")
+        assert Path("model.dnaclass").read_bytes() == before
+        assert "high, low from s.fa" in call("train", "-o", "model.dnaclass").stderr
+
+    def test_the_contest_is_compared_under_another_model_only_by_name(self):
+        call("train", write("s.fa", OWN))
+        assert {r["fisher"] for r in rows(call("compare", "--all").stdout)} == {"A", "B"}
+        named = call("compare", "--all", "-m", "model.dnaclass").stdout
+        assert {r["fisher"] for r in rows(named)} == {"low", "high"}
+
+    def test_a_missing_method_gives_the_command(self):
+        call("train", write("my s.fa", OWN), "-k", 2)
+        call(*shlex.split(refusal("classify", QUERY, "--method", "lda"))[-6:])
+        assert call("classify", QUERY, "--method", "lda").stdout
+
+
+class TestStandardInput:
+    def test_a_pipe_is_read(self):
+        run("train", stdin=OWN)
+        assert dnaclass.load("model.dnaclass").classes == ["high", "low"]
+        assert len(rows(run("compare", "--all", stdin=OWN).stdout)) == 40
+
+    def test_an_empty_pipe_means_the_contest_with_a_warning(self):
+        done = run("compare", "-q", stdin="")
+        assert len(rows(done.stdout)) == 86 and done.stderr.startswith("Warning: standard input")
+
+    def test_contest_overrides_a_pipe(self):
+        assert "dnaclass train FILE" in run("train", "--contest", stdin=OWN).stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "",
+        "sort",
+        "classify",
+        "classify q --nope",
+        "classify - -",
+        "classify q --format bed",
+        "classify q --step 3",
+        "classify q --window 5 --split d",
+        "classify q --threads 0",
+        "classify q --min-confidence 2",
+        "features q -k 9",
+        "features q -o x.bed",
+        "compare q -o x.bed",
+        "train q -k 13",
+        "train q -k x",
+        "train q --contest",
+        "train q --label-regex (",
+    ],
+)
+def test_bad_usage_is_status_2(arguments):
+    write("q", OWN)
+    assert call(*arguments.split(), status=2).stderr
+    assert os.listdir() == ["q"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("classify q absent", "cannot read absent"),
+        ("classify .", "cannot read .: Is a directory"),
+        ("classify q -o absent/x", "cannot write absent/x"),
+        ("classify q -o .", "cannot write ."),
+        ("classify q --split q", "cannot write q"),
+        ("train q --labels absent", "cannot read absent"),
+    ],
+)
+def test_bad_paths_are_status_1_with_no_rows(arguments, cause):
+    write("q", OWN)
+    done = call(*arguments.split(), status=1)
+    assert cause in done.stderr and not done.stdout
+
+
+@pytest.mark.parametrize("command", ["train", "classify", "compare", "evaluate", "features"])
+def test_quiet_and_help(command):
+    assert call(command, DATA / "training.fasta", "-q").stderr == ""
+    assert f"  dnaclass {command}" in call(command, "--help").stdout.partition("Examples:")[2]
+
+
+def test_version():
+    assert dnaclass.__version__ in call("--version").stdout
+
+
+class TestTerminal:
+    def test_no_input_shows_the_usage(self):
+        with on_terminal("classify") as (process, shown):
+            assert "Usage: dnaclass classify" in shown()
+            assert process.wait() == 2
+
+    def test_tables_are_drawn_and_text_takes_no_effect(self):
+        write("s.fa", labelled_fasta({'"[red]x"': 0.3, '"\x1b]0;t\x07"': 0.7}, 3))
+        for command in ("train s.fa", "classify s.fa", "evaluate s.fa", "inspect"):
+            with on_terminal(*command.split()) as (process, shown):
+                text = shown()
+                assert process.wait() == 0, text
+            assert "───" in text and "[red]x" in text and "\\x1b]0;t\\x07" in text
+            assert "\x1b]" not in text
+
+    def test_many_rows_stream(self):
+        with on_terminal("features", "-t", 1, stdin=subprocess.PIPE) as (process, shown):
+            process.stdin.write((b">first\n" + b"ACGT" * 2500 + b"\n") * 500)
+            process.stdin.flush()
+            assert "first  10000" in shown(until="first  10000")
+
+    def test_waiting_is_said_and_long_work_shows_a_bar(self):
+        with on_terminal("features", "-o", "x", stdin=subprocess.PIPE) as (process, shown):
+            assert "Waiting for standard input" in shown(until="...")
+            process.stdin.write(b">a\n")
+            process.stdin.flush()
+            assert "Reading standard input" in shown(until="Reading standard input")
+            process.terminate()
+            assert "\x1b[?25h" in shown()  # the cursor is back
