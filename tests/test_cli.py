@@ -122,6 +122,7 @@ def test_bad_usage_is_status_2(arguments):
         ("classify q absent", "cannot read absent"),
         ("classify .", "cannot read .: Is a directory"),
         ("classify q -o absent/x", "cannot write absent/x"),
+        ("classify q -o absent/", "cannot write absent/"),
         ("classify q -o .", "cannot write ."),
         ("classify q --split q", "cannot write q"),
         ("train q --labels absent", "cannot read absent"),

@@ -35,6 +35,7 @@ def shell(script):
         'dnaclass classify -q "$Q" -o /dev/stdout > x; cat x',
         'mkfifo p; dnaclass classify -q "$Q" -o p & cat p; wait $! && test -p p',
         'dnaclass train -q -o /dev/stdout > m; dnaclass classify -q "$Q" -m m',
+        'dnaclass train -q >&- && dnaclass classify -q "$Q"',
         'dnaclass classify "$Q" 2>&- <&-',
     ],
 )

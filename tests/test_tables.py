@@ -91,6 +91,7 @@ def model():
         ("id,x,y\nr,1,5,2\ns,2,5,3\n", r"row 1 \(line 2\).*3 columns"),
         ('id,x,y\nr,1,2\n"s,1,2\nt,1,2\nu,1,2\n', r"line 3"),
         ("id,x,y\nr,1,2\n\ns,#DIV/0!,2\n", r"line 4.*'#DIV/0!' in column x"),
+        ('id,x,y\n"r,1,2\n"s",1,2\nt,1,2\nu,1,2\n', r"row 1 \(line 2\)"),
         ("id,x,y\nr,inf,2\n", "'inf' in column x"),
         ("id\tx\ty\nr\t1,234\t2\n", "1,234 may mark decimals or thousands"),
         ("id;x;y\nr;1.234;2\n", "1.234 may mark decimals or thousands"),
@@ -107,6 +108,10 @@ def test_missing_values_are_no_data_and_other_columns_are_ignored(model):
     found = [(r["id"], r["class"], r["note"]) for r in rows(call("classify", "q").stdout)]
     no_data = ("unclassified", "no-data")
     assert found == [("1", "B", ""), ("2", *no_data), ("3", *no_data), ("4", "A", "")]
+
+
+def test_a_table_with_every_value_missing(model):
+    assert rows(call("classify", write("q", "id,x,y\nr,NA,\n")).stdout)[0]["note"] == "no-data"
 
 
 def test_a_header_alone_is_no_rows(model):

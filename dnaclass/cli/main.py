@@ -92,8 +92,9 @@ def _status() -> int:
 def run() -> NoReturn:
     if "_DNACLASS_COMPLETE" in os.environ:
         main(prog_name="dnaclass")
-    if sys.stderr is None:  # print() would send the messages to stdout
-        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed, as by 2>&-
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     # --threads is the only parallelism; BLAS reads these when NumPy loads.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     gc.set_threshold(50_000)  # imports make many objects and no garbage

@@ -95,7 +95,7 @@ def _is_stream(path: str) -> bool:
     """Pipes, devices and descriptors are written in place: renaming would replace them."""
     if os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/")):
         return True
-    return os.path.exists(path) and not os.path.isfile(path)
+    return not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path))
 
 
 def refuse_overlap(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:

@@ -86,6 +86,8 @@ def _is_table(layout: Layout, first_record: int | None) -> bool:
         layout.delimiter == " " or first_record <= layout.header_start
     ):
         return False
+    if layout.delimiter != " " and "id" in map(str.casefold, layout.names):
+        return True
     if layout.sample:
         return any(is_number(cell) for row in layout.sample for cell in row)
     is_sentence = layout.delimiter == " " or re.search(rb"[,;] ", layout.header_bytes)

@@ -197,6 +197,8 @@ def _split_rows(
                 at = _cell_end(data, last, stop, mark)
                 if _skip_spaces(data, last + 1, at) < at:
                     first, last = start, at  # the quotes were part of the text
+                    if _cell_end(data, first, last, LF) < last:
+                        return row  # a stray quote has joined two rows
             else:
                 first = start if mark == SPACE else at
                 last = at = _cell_end(data, start, stop, mark)
