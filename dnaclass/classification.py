@@ -24,7 +24,7 @@ from dnaclass.methods.confidence import NO_CLASS
 from dnaclass.model import FittedModel
 from dnaclass.runtime.arrays import BATCH_CELLS, Flags, Floats, Ints, row_slices
 from dnaclass.runtime.threads import ordered_map, single_threaded_blas
-from dnaclass.settings import UNCLASSIFIED, ClassifyOptions
+from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, require
 
 Done = TypeVar("Done")
 # A piece of work for one thread, and the bytes of input that it keeps in memory.
@@ -127,8 +127,8 @@ class Classification:
                     yield partial(finished, index, job), held
                     del job
 
-        if self.options.paired and (not sources or len(sources) % 2):
-            raise DnaclassError("--paired needs the inputs in twos: R1 R2.")
+        is_even = sources and not len(sources) % 2
+        require(is_even or not self.options.paired, "--paired needs the inputs in twos: R1 R2")
         return run_jobs(jobs(), self.options.threads)
 
     def _jobs(self, sources: Sequence[Source]) -> Iterator[Job[Calls]]:
@@ -233,12 +233,17 @@ class Classification:
             calls.spans = [starts, ends]
             return calls
 
+        step = self.options.step or size
         at_once = max(1, min(_WINDOW_BASES // size, BATCH_CELLS // max(32, self.width)))
         for batch in read(source):
             records = self._sequence_records(batch)
             records.sequences = bases.squeezed(records.letters)
-            for spans in windows(records.lengths, size, self.options.step or size, at_once):
-                yield partial(classify, records, *spans), _WINDOW_BASES
+            for spans in windows(records.lengths, size, step, at_once):
+                # The job that ends a batch stands for all of it, so it is gone before the next.
+                is_last = (
+                    spans[0][-1] == len(records) - 1 and spans[2][-1] + step > records.lengths[-1]
+                )
+                yield partial(classify, records, *spans), batch.held_bytes if is_last else 0
             del batch, records
 
 

@@ -5,7 +5,6 @@ mates and contigs, and finish from there with `costs_of`.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -22,6 +21,7 @@ from dnaclass.methods.confidence import Calibration
 from dnaclass.methods.outliers import Limits
 from dnaclass.methods.rules import MatrixMap, Rule, SharedMetricRule
 from dnaclass.runtime.arrays import Floats, Ints
+from dnaclass.runtime.lazy import lazy
 
 _MAX_LOOKED_UP_DIMENSIONS = 64  # beyond this, a matrix product is quicker
 
@@ -34,7 +34,7 @@ class DenseScorer:
     def __str__(self) -> str:
         return str(self.space)
 
-    @cached_property
+    @lazy
     def _projector(self) -> Projector | None:
         rule, space = self.rule, self.space
         if not (isinstance(space, Composition) and space.ks and isinstance(rule, SharedMetricRule)):
@@ -97,7 +97,7 @@ class WordScorer(_SequenceScorer):
     def width(self) -> int:
         return len(self.offsets)
 
-    @cached_property
+    @lazy
     def _table(self) -> WeightTable:
         if self.weights.shape != (len(self.vocabulary) + 1, len(self.offsets)):
             raise ValueError("the weights do not match the words")

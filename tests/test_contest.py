@@ -10,7 +10,9 @@ METHODS = ["euclid", "mahalanobis", "fisher"]
 REFERENCE = {row["id"]: row for row in rows((EXPECTED / "contest.tsv").read_text())}
 DISPUTED = [name for name, row in REFERENCE.items() if len({row[m] for m in METHODS}) > 1]
 DISPUTED.remove("A4")  # a training sequence
-BUNDLED = [DATA / name for name in ("training.fasta", "artificial.fasta", "natural-composition.tsv")]
+BUNDLED = [
+    DATA / name for name in ("training.fasta", "artificial.fasta", "natural-composition.tsv")
+]
 
 
 def assert_matches_r(found, texts, numbers, names=REFERENCE):

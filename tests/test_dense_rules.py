@@ -21,12 +21,16 @@ def normal_classes(count, width, classes, seed=0):
     random = np.random.default_rng(seed)
     labels = np.arange(count) % classes
     mixing = random.normal(size=(width, width))
-    return random.normal(size=(count, width)) @ mixing + random.normal(size=(classes, width))[labels], labels
+    return random.normal(size=(count, width)) @ mixing + random.normal(size=(classes, width))[
+        labels
+    ], labels
 
 
 def fit(features, labels, **options):
     classes, width = labels.max() + 1, features.shape[1]
-    recipe = Recipe(TrainOptions(**options), np.full(classes, 1 / classes), np.ones(width, bool), False)
+    recipe = Recipe(
+        TrainOptions(**options), np.full(classes, 1 / classes), np.ones(width, bool), False
+    )
     return GaussianFit(Moments(classes, width, True).add(features, labels), recipe)
 
 
@@ -57,7 +61,9 @@ def test_shrunk_rules_follow_the_formula(count, width):
     for label in range(2):
         own = features[labels == label]
         shrunk = (1 - weight) * np.cov(own.T) + weight * target
-        squared = cdist(queries, [own.mean(axis=0)], "mahalanobis", VI=np.linalg.inv(shrunk))[:, 0] ** 2
+        squared = (
+            cdist(queries, [own.mean(axis=0)], "mahalanobis", VI=np.linalg.inv(shrunk))[:, 0] ** 2
+        )
         np.testing.assert_allclose(RULES["mahalanobis"](fitted).costs(queries)[:, label], squared)
         expected = squared + np.linalg.slogdet(shrunk)[1] + 2 * np.log(2)
         np.testing.assert_allclose(RULES["qda"](fitted).costs(queries)[:, label], expected)
@@ -130,9 +136,15 @@ def test_metrics_match_scikit_learn():
     found, named = Agreement.between(labels, calls, 4), {"labels": range(4)}
     assert found.accuracy == pytest.approx(metrics.accuracy_score(labels, calls))
     assert found.mcc == pytest.approx(metrics.matthews_corrcoef(labels, calls))
-    assert found.macro_f1 == pytest.approx(metrics.f1_score(labels, calls, average="macro", **named))
-    assert found.precision == pytest.approx(metrics.precision_score(labels, calls, average=None, **named))
-    assert found.balanced_accuracy == pytest.approx(metrics.recall_score(labels, calls, average="macro", **named))
+    assert found.macro_f1 == pytest.approx(
+        metrics.f1_score(labels, calls, average="macro", **named)
+    )
+    assert found.precision == pytest.approx(
+        metrics.precision_score(labels, calls, average=None, **named)
+    )
+    assert found.balanced_accuracy == pytest.approx(
+        metrics.recall_score(labels, calls, average="macro", **named)
+    )
     # R: prop.test(81, 263, correct = FALSE)$conf.int
     interval = Agreement(np.array([263]), np.array([263]), np.array([81])).accuracy_interval
     assert interval == pytest.approx((0.2552885, 0.3662096), abs=1e-6)

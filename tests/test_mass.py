@@ -109,7 +109,9 @@ def test_mve_resists_gross_errors():
 
 @pytest.mark.parametrize("method", ["lda", "qda", "mahalanobis", "fisher"])
 def test_units_offsets_and_dependent_columns_change_nothing(method):
-    plain = scores(trained(IRIS, method=method).classify("table.csv", scores=True), IRIS.Species.unique())
+    plain = scores(
+        trained(IRIS, method=method).classify("table.csv", scores=True), IRIS.Species.unique()
+    )
     table = IRIS.copy()
     table.iloc[:, :4] = table.iloc[:, :4] * [1e-9, 1e6, 1, 1] + [0, 0, 1e5, 0]
     model = trained(table.assign(same=0.1, sum=table.iloc[:, 2] + table.iloc[:, 3]), method=method)

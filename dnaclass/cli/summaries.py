@@ -29,12 +29,13 @@ def validation_paragraphs(model: FittedModel, stream: IO[Any]) -> Iterator[str]:
                 t.method,
                 t.features,
                 percent(t.accuracy),
+                percent(t.accuracy_on_reads),
                 f"{t.records:,}" if t.records else "",
                 t.outcome,
             ]
             for t in validation.trials
         ]
-        yield table(["tried", "features", "accuracy", "records", "outcome"], rows, stream)
+        yield table(["tried", "features", "whole", "150 bases", "records", "outcome"], rows, stream)
     rows = []
     for method, held_out in validation.held_out.items():
         fitted = validation.fitted[method]

@@ -7,7 +7,6 @@ position-specific block each bin has its own columns, and a word is shared betwe
 import math
 import re
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from dnaclass.features.words import STRETCH, read_words, reverse_complements, wo
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Flags, Floats, Ints
 from dnaclass.runtime.kernel import inlined, kernel, unsigned
+from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import MAX_K, MAX_PATTERN_SPAN
 
 MAX_COLUMNS = 40_000_000
@@ -55,7 +55,7 @@ class Blocks:
     def _bins(self, block: Block) -> int:
         return max(0, self.length - len(block.pattern)) // block.bin + 2 if block.bin else 1
 
-    @cached_property
+    @lazy
     def edges(self) -> Ints:
         """Each block's first column, and then the number of columns."""
         widths = [self._bins(block) * 4**block.letters for block in self.blocks]
@@ -82,7 +82,7 @@ class Blocks:
     def entries_per_base(self) -> int:
         return sum(2 if row[_BIN] > 1 or row[_STRANDS] == _EACH_STRAND else 1 for row in self._plan)
 
-    @cached_property
+    @lazy
     def _plan(self) -> Ints:
         plan = np.zeros((len(self.blocks), _FIRST_RUN + 2 * MAX_K), np.int64)
         for row, block, first in zip(plan, self.blocks, self.edges, strict=False):
@@ -123,7 +123,7 @@ class BlockWeights:
     vocabulary: Ints  # the column that each row of `weights` belongs to
     weights: Floats  # (vocabulary, dimensions)
 
-    @cached_property
+    @lazy
     def _row_of_column(self) -> Ints:
         rows = np.full(self.blocks.edges[-1], -1, np.int32)
         rows[self.vocabulary] = np.arange(len(self.weights))

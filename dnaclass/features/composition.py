@@ -1,7 +1,6 @@
 """Base composition and k-mer frequencies: the dense features of sequences."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from dnaclass.features.weights import WeightTable
 from dnaclass.features.words import count_words, reverse_complements, word_names
 from dnaclass.formats.bases import A, C, G, T
 from dnaclass.runtime.arrays import Flags, Floats, product
+from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import MAX_DENSE_K
 
 BASE_NAMES = ["na", "nt", "ng"]
@@ -30,7 +30,7 @@ class Composition:
         space = cls([k for k in range(1, MAX_DENSE_K + 1) if "A" * k in names], strand)
         return space if set(names) == set(space.names) else None
 
-    @cached_property
+    @lazy
     def names(self) -> list[str]:
         return BASE_NAMES + [name for k in self.ks for name in word_names(k)]
 

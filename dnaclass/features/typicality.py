@@ -13,6 +13,7 @@ from dnaclass.runtime.kernel import inlined, kernel, unsigned
 STATISTICS = 2
 _LONGEST_WORD = 8
 _MAX_CELLS = 1 << 23
+_PRIOR_COUNT = 16
 _UNIT = 1 / 1024
 _COMPLEXITY_WEIGHT = 1.5
 _OTHER_STRAND = reverse_complements(np.arange(64), 3)
@@ -30,13 +31,21 @@ class MarkovChains:
 
     @classmethod
     def from_counts(cls, counts: Ints, k: int) -> "MarkovChains":
-        """From word counts of shape (classes, 4**k). Both strands get the same chain."""
-        words = np.arange(4**k)
-        twins = reverse_complements(words, k)
-        both = (counts + counts[:, twins] + 1).astype(np.float32)
-        forward = np.log(both / both.reshape(len(both), -1, 4).sum(axis=2).repeat(4, axis=1))
+        """From word counts of shape (classes, 4**k). Both strands get the same chain.
+
+        Each order is smoothed toward the one below, so scarce data gives a low-order chain.
+        """
+        twins, classes = reverse_complements(np.arange(4**k), k), len(counts)
+        by_length = [(counts + counts[:, twins]).astype(np.float32)]
+        for _ in range(k - 1):
+            by_length.append(by_length[-1].reshape(classes, 4, -1).sum(axis=1))
+        chances = np.full((classes, 1), 0.25, np.float32)
+        for seen in reversed(by_length):
+            smoothed = (seen + _PRIOR_COUNT * np.tile(chances, 4)).reshape(classes, -1, 4)
+            chances = (smoothed / smoothed.sum(axis=2, keepdims=True)).reshape(classes, -1)
+        forward = np.log(chances)
         table = np.zeros((len(counts), 4**k + 1), np.int16)
-        table[:, :-1] = np.rint((forward + forward[:, twins]) / (2 * _UNIT))
+        table[:, :-1] = np.rint((forward + forward[:, twins]) / (2 * _UNIT)).clip(-32767)
         return cls(k, table)
 
     def statistics(self, sequences: Texts, classes: Ints) -> Floats:
@@ -75,9 +84,10 @@ def _fit_and_entropy(
             total += count - broken
             for index in range(count):
                 fit += log_chances[label, unsigned(words[index])]
-                # The middle of an odd word is also the middle of its reverse complement.
-                triples[unsigned(words[index] >> (k - 3) & 63)] += 1
-            triples[0] -= broken
+                # A word's first and last triples are its reverse complement's last and first.
+                triples[unsigned(words[index] >> 2 * (k - 3) & 63)] += 1
+                triples[unsigned(words[index] & 63)] += 1
+            triples[0] -= 2 * broken
         entropy = 0.0
         for pair in range(0, 64, 4):
             followers = 0
@@ -87,5 +97,5 @@ def _fit_and_entropy(
                 followers += count
             entropy += _n_log_n(followers)
         sums[row, 0] = fit / total if total else math.nan
-        sums[row, 1] = entropy / (2 * total) if total else math.nan
+        sums[row, 1] = entropy / (4 * total) if total else math.nan
     return 0

@@ -46,7 +46,7 @@ def read_words(
     for position in range(start, stop):
         kind = np.int64(KIND[data[unsigned(position)]])
         if kind <= T:
-            word = word * 4 + kind  # type: ignore[assignment]
+            word = word << 2 | kind  # type: ignore[assignment]
             if run >= k - 1:
                 words[unsigned(count)] = word & none - 1
                 count += 1

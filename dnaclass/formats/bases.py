@@ -6,7 +6,7 @@ import numpy as np
 
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Ints
-from dnaclass.runtime.kernel import kernel, unsigned
+from dnaclass.runtime.kernel import inlined, kernel, unsigned
 
 # AMBIGUOUS letters are nucleotide codes; FOREIGN ones occur only in protein and prose.
 A, C, G, T, AMBIGUOUS, FOREIGN, ILLEGAL, SKIPPED = range(8)
@@ -83,18 +83,23 @@ def _squeeze(data: Bytes, starts: Ints, ends: Ints, new_ends: Ints) -> int:
     return 0
 
 
-_MODULUS_MASK = (1 << 63) - 1
-_MULTIPLIER = 0x2545F4914F6CDD1D
+_MULTIPLIER = unsigned(0x2545F4914F6CDD1D)
+_ON_THIS_STRAND = np.minimum(KIND, AMBIGUOUS)
+_ON_THE_OTHER = np.array([T, G, C, A, AMBIGUOUS], np.uint8)[_ON_THIS_STRAND]
+
+
+@inlined
+def _mixed(state: np.uint64, kind: int) -> np.uint64:
+    """Unsigned, because compiled code may assume that signed numbers never overflow."""
+    return (state ^ (state >> unsigned(29)) ^ unsigned(kind)) * _MULTIPLIER
 
 
 @kernel
 def _fingerprint(data: Bytes, starts: Ints, ends: Ints, hashes: Ints) -> int:
     for row in range(len(starts)):
-        forward = reverse = np.int64(1)
+        forward = reverse = _MULTIPLIER
         for offset in range(ends[row] - starts[row]):
-            first = np.int64(min(KIND[data[unsigned(starts[row] + offset)]], AMBIGUOUS))
-            last = np.int64(min(KIND[data[unsigned(ends[row] - 1 - offset)]], AMBIGUOUS))
-            forward = (forward ^ (forward >> 29) ^ first) * _MULTIPLIER
-            reverse = (reverse ^ (reverse >> 29) ^ (T - last if last <= T else last)) * _MULTIPLIER
-        hashes[row] = min(forward, reverse) & _MODULUS_MASK
+            forward = _mixed(forward, _ON_THIS_STRAND[data[unsigned(starts[row] + offset)]])
+            reverse = _mixed(reverse, _ON_THE_OTHER[data[unsigned(ends[row] - 1 - offset)]])
+        hashes[row] = min(forward, reverse) >> unsigned(1)
     return 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from dnaclass.formats.table_layout import Layout
 from dnaclass.formats.texts import CR, LF, SPACE, Texts, byte_set, is_blank
 from dnaclass.runtime.arrays import Bytes, Floats, Ints
 from dnaclass.runtime.kernel import find, inlined, kernel, unsigned
+from dnaclass.runtime.lazy import lazy
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "-"])
 LARGEST_VALUE = 1e100  # beyond it, sums of squares could overflow
@@ -34,7 +34,7 @@ class TableBatch(Batch):
     def place(self, row: int) -> str:
         return f"{self.source}, row {self.numbers[row]} (line {self.lines[row]})"
 
-    @cached_property
+    @lazy
     def _cells(self) -> tuple[Ints, Ints]:
         """Where each cell starts and ends, without its quotes. Shapes are (rows, columns)."""
         names, raw = self.layout.names, self.raw

@@ -56,7 +56,8 @@ class _Candidate:
 
     @property
     def kind(self) -> object:
-        return self.is_positional if isinstance(self.recipe, Blocks) else f"k={self.recipe.k}"
+        size = self.recipe.length if isinstance(self.recipe, Blocks) else self.recipe.k
+        return self.method, self.recipe.strand, size
 
     @property
     def merit(self) -> int:
@@ -87,7 +88,9 @@ def _candidates(data: TrainingSet, sample: Examples, options: TrainOptions) -> l
     is_aligned = np.isnan(sample.places).all() and options.strand != "both"
     if is_aligned and 0 < (data.common_length or 0) <= _LONGEST_BY_POSITION:
         blocks = [Block("1" * k, bin) for k, bin in _BY_POSITION]
-        recipes.append(Blocks(blocks, "forward", data.common_length or 0))
+        # The control tells a gain from positions apart from a gain from knowing the strand.
+        control = Blocks([block for block in blocks if not block.bin], "forward")
+        recipes += [control, Blocks(blocks, "forward", data.common_length or 0)]
     return [_Candidate(recipe) for recipe in recipes]
 
 
@@ -187,7 +190,11 @@ def choose_learner(
     candidates = _race(_candidates(data, sample, options), _pool(sample), priors, options)
     running = [candidate for candidate in candidates if not candidate.outcome]
     free = [candidate for candidate in running if not candidate.is_positional]
-    general = _first_that_fits(sorted(free, key=lambda c: -c.merit), data, sample, priors)
+    for candidate in free:
+        if candidate.recipe.strand != (options.strand or "both"):
+            candidate.outcome = "control for position"
+    eligible = sorted((c for c in free if not c.outcome), key=lambda c: -c.merit)
+    general = _first_that_fits(eligible, data, sample, priors)
     if general is None:
         raise TooLargeError(
             f"{len(priors):,} classes are too many for --auto. Try -k 6 --method bayes."
@@ -197,12 +204,15 @@ def choose_learner(
     specialists = [
         candidate
         for candidate in sorted(running, key=lambda c: -c.right.sum())
-        if _is_specialist(candidate, best, max((c.right for c in free), key=np.count_nonzero))
+        if not candidate.outcome
+        and _is_specialist(candidate, best, max((c.right for c in free), key=np.count_nonzero))
     ]
     if special := _first_that_fits(specialists, data, sample, priors):
         special[0].outcome, best.outcome = "chosen", "kept for other lengths"
         typical = int(np.median(sample.records.lengths))
-        lengths = (typical, typical) if special[0].is_positional else (typical // 2, 2 * typical)
+        lengths = (
+            (typical, typical) if special[0].is_positional else (3 * typical // 4, 2 * typical)
+        )
         learner = ByLengthLearner(lengths, special[1], learner)
     return learner, [candidate.trial() for candidate in candidates]
 

@@ -1,7 +1,5 @@
 """Learn the rules of means and covariances from composition, k-mer frequencies or a table."""
 
-from functools import cached_property
-
 import numpy as np
 
 from dnaclass.classifiers import DenseScorer, Scorer
@@ -12,6 +10,7 @@ from dnaclass.methods.leave_one_out import can_update, leave_one_out
 from dnaclass.methods.moments import Moments
 from dnaclass.model import Anatomy
 from dnaclass.runtime.arrays import Floats, groups_of, row_slices
+from dnaclass.runtime.lazy import lazy
 from dnaclass.runtime.threads import ordered_map
 from dnaclass.settings import TrainOptions
 from dnaclass.training.examples import Examples
@@ -103,7 +102,7 @@ class DenseLearner(Learner):
                 moments.merge(part)
         return GaussianFit(moments, self._recipe)
 
-    @cached_property
+    @lazy
     def _whole(self) -> GaussianFit:
         return self._fit(None)
 

@@ -87,6 +87,7 @@ class FoldPlan:
         if options.folds == "loo" and has_blocks:
             raise DnaclassError("--folds loo needs more records in each class. Give a number.")
         is_small = units <= (_SMALL_SET_WITH_WORDS if words else _SMALL_SET) and not has_blocks
+        is_small = is_small and census.is_complete
         is_free = not (options.folds or options.holdout or options.auto)
         leaves_one_out = options.folds == "loo" or (is_free and is_small)
         if leaves_one_out:

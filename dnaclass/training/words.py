@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from dnaclass.features.words import reverse_complements, word_name
 from dnaclass.methods.bayes import in_units, log_odds, word_weights
 from dnaclass.model import Anatomy
 from dnaclass.runtime.arrays import Floats, Ints, row_slices
+from dnaclass.runtime.lazy import lazy
 from dnaclass.training.examples import Examples
 from dnaclass.training.learner import SHOWN_FEATURES, Fitted, Learner
 
@@ -74,7 +74,7 @@ class WordLearner(Learner):
         seen[canonical(words, k)] = 1
         return np.flatnonzero(seen).astype(np.int32)
 
-    @cached_property
+    @lazy
     def _rows(self) -> Ints:
         return rows_of_words(self._vocabulary, self._recipe.k, self._recipe.strand == "both")
 

@@ -1,0 +1,217 @@
+"""Sparse Fisher, the Bayes rule on words, --auto, calibration and the outlier test."""
+
+import functools
+import io
+import math
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import DATA, labelled_fasta, random_dna, reverse_complement
+from scipy.sparse import csr_array
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+import dnaclass
+from dnaclass.methods.ridge import OptimalScoring
+from dnaclass.methods.sparse_matrix import SparseMatrix
+from dnaclass.training import auto
+
+
+def sparse(dense, rows):
+    matrix = csr_array(dense.astype(np.float32))
+    return SparseMatrix(matrix.data, matrix.indices, matrix.indptr, dense.shape[1], rows)
+
+
+@pytest.mark.parametrize("columns", [1, 3, 20])
+def test_sparse_products(both_ways, columns):
+    random = np.random.default_rng(0)
+    dense, rows = random.random((9, 15)) * (random.random((9, 15)) < 0.4), np.array([0, 3, 4, 8])
+    matrix, right, left = (
+        sparse(dense, rows),
+        random.random((15, columns)),
+        random.random((4, columns)),
+    )
+    np.testing.assert_allclose(matrix.times(right), dense[rows] @ right, rtol=1e-5)
+    np.testing.assert_allclose(matrix.transposed_times(left), dense[rows].T @ left, rtol=1e-5)
+    np.testing.assert_allclose(
+        matrix.gram(right[:, 0]), dense[rows] * right[:, 0] @ dense[rows].T, rtol=1e-5
+    )
+    sums, squares = matrix.class_sums(np.array([0, 1, 1, 0]), 2)
+    np.testing.assert_allclose(sums[:, 1], dense[3] + dense[4], rtol=1e-5)
+    np.testing.assert_allclose(squares, (dense[rows] ** 2).sum(axis=0), rtol=1e-5)
+
+
+def test_optimal_scoring_is_fishers_rule_on_iris():
+    iris = pd.read_csv(DATA / "iris.csv")
+    features, labels = iris.iloc[:, :4].to_numpy(), np.repeat([0, 1, 2], 50)
+    scoring = OptimalScoring(sparse(features, np.arange(150)), labels, 3, np.zeros(4, int))
+    ((weights, rule),) = scoring.path([1e-3], np.full(3, 1 / 3), tolerance=1e-4)
+    calls = rule.costs(features @ weights).argmin(axis=1)
+    assert (calls == LinearDiscriminantAnalysis().fit(features, labels).predict(features)).all()
+    assert (calls == labels).mean() == 0.98
+
+
+def test_bayes_follows_its_formula(both_ways):
+    training = {"x": ["AACGT", "AACAA", "CCGTA"], "y": ["GGTAC", "AACGG"]}
+    model = dnaclass.train(training, k=3, method="bayes")
+    query, costs = "AACGTTT", []
+    for sequences in training.values():
+        total = math.log(len(sequences) / 5)
+        for word in (query[at : at + 3] for at in range(5)):
+            overall = (sum(word in s for each in training.values() for s in each) + 0.5) / 6
+            total += math.log1p(
+                sum(word in s for s in sequences) / len(sequences) / (0.01 * overall)
+            )
+        costs.append(-total / 5)
+    found, calibration = (
+        model.classify([query, "AC"], scores=True),
+        model.classifier(None).calibration,
+    )
+    odds = math.exp((costs[1] - costs[0]) * calibration.at(np.array([7]))[0])
+    expected = odds / (1 + odds) * (1 - calibration.doubt) + calibration.doubt / 2
+    assert found["score_x"][0] == pytest.approx(expected, abs=2e-3)
+    assert found["note"].tolist() == [None, "no-data"]
+
+
+def planted(motif, count, seed, anywhere=False):
+    """Half hold the motif at base 10 and the others further on; or half `anywhere`, others not."""
+    rng, sequences = random.Random(seed), []
+    for number in range(count):
+        text = random_dna(60, rng=rng)
+        at = rng.randrange(25, 50) if anywhere or number % 2 else 10
+        word = "".join(rng.choice("ACGT") if letter == "." else letter for letter in motif)
+        sequences.append(
+            text if anywhere and number % 2 else text[:at] + word + text[at + len(word) :]
+        )
+    return sequences, ["yes", "no"] * (count // 2)
+
+
+def accuracy(model, sequences, labels):
+    return np.mean(model.classify(sequences)["nearest"] == labels)
+
+
+@pytest.mark.parametrize(
+    "options, motif, anywhere",
+    [
+        ({"positional": "1-2"}, "TATAAA", False),
+        ({"positional": "3:4"}, "TATAAA", False),
+        ({"gapped": "111000111"}, "GAT...CCA", True),
+        ({"k": 9, "method": "fisher"}, "GATTACCAG", True),
+        ({"k": 12, "method": "bayes", "strand": "both"}, "GATTACCAGGTC", True),
+    ],
+)
+def test_each_feature_family_finds_what_composition_cannot(options, motif, anywhere):
+    sequences, labels = planted(motif, 600, 0, anywhere)
+    test = planted(motif, 200, 1, anywhere)
+    assert accuracy(dnaclass.train(sequences, labels=labels), *test) < 0.7
+    assert accuracy(dnaclass.train(sequences, labels=labels, **options), *test) > 0.9
+
+
+def test_auto_uses_positions_where_they_win_and_still_takes_other_lengths():
+    sequences, labels = planted("TATAAA", 400, 0)
+    model = dnaclass.train(sequences, labels=labels, auto=True)
+    outcomes = {trial.outcome: trial.features for trial in model.validation.trials}
+    assert "by position" in outcomes["chosen"]
+    assert "both strands" in outcomes["kept for other lengths"]
+    assert accuracy(model, *planted("TATAAA", 200, 1)) > 0.95
+    mixed = model.classify([sequences[0], sequences[0] + "A", sequences[0][:30]], scores=True)
+    assert np.isfinite(mixed["score_yes"]).all()
+    assert mixed["confidence"][0] > 0.9 > mixed["confidence"][1:].max()
+    assert mixed["score_yes"][0] == model.classify(sequences[0], scores=True)["score_yes"][0]
+
+
+def test_the_reported_records_take_no_part_in_the_choice(monkeypatch):
+    seen, make = set(), auto._Round.__init__
+
+    def watching(self, examples, *rest):
+        seen.update(examples.records.ids.strings())
+        make(self, examples, *rest)
+
+    monkeypatch.setattr(auto._Round, "__init__", watching)
+    model = dnaclass.train(labelled_fasta({"a": 0.4, "b": 0.6}, 50), auto=True, keep_held_out=True)
+    reported = set(model.held_out_table()["id"])
+    assert (len(seen), len(reported), seen & reported) == (80, 20, set())
+    assert model.validation.held_out[model.primary].records == 20
+    assert model.sizes == [50, 50]
+    assert model.outlier_rate == 0  # fewer than 200 records
+
+
+def species(seed, evenness=12):
+    """A source of sequences from a random second-order Markov chain."""
+    chances = np.random.default_rng(seed).dirichlet([evenness] * 4, 16).cumsum(axis=1)
+
+    def draw(count, length, seed):
+        random, state = np.random.default_rng(seed), np.zeros(count, int)
+        columns = []
+        for _ in range(length):
+            base = (random.random(count)[:, None] > chances[state, :3]).sum(axis=1)
+            state = (state * 4 + base) % 16
+            columns.append(base)
+        return ["".join(row) for row in np.array(list("ACGT"))[np.array(columns).T]]
+
+    return draw
+
+
+KNOWN = {"p": species(1), "q": species(2), "r": species(3)}
+
+
+@functools.cache
+def species_model(threads=2):
+    training = {name: draw(500, 400, 0) for name, draw in KNOWN.items()}
+    return dnaclass.train(training, auto=True, threads=threads)
+
+
+def test_auto_is_deterministic_for_any_threads():
+    files = io.BytesIO(), io.BytesIO()
+    species_model().write(files[0])
+    species_model(threads=1).write(files[1])
+    assert files[0].getvalue() == files[1].getvalue()
+
+
+@pytest.mark.parametrize("length", [40, 100, 400, 2000])
+def test_confidence_and_the_outlier_test_allow_for_length(length):
+    queries = [sequence for draw in KNOWN.values() for sequence in draw(700, length, 1)]
+    found = pd.DataFrame(species_model().classify(queries))
+    right = found.nearest == np.repeat(list(KNOWN), 700)
+    gaps = (right - found.confidence).groupby((found.confidence * 10).astype(int)).sum()
+    assert gaps.abs().sum() / len(found) < 0.05
+    assert (found.note == "outlier").mean() < 0.03
+
+
+def test_auto_gives_both_strands_one_answer():
+    queries = KNOWN["p"](50, 90, 2) + KNOWN["q"](50, 400, 2)
+    one, two = (
+        pd.DataFrame(species_model().classify(each, scores=True))
+        for each in (queries, [reverse_complement(query) for query in queries])
+    )
+    pd.testing.assert_frame_equal(one, two, rtol=1e-9)
+
+
+def test_strangers_are_outliers_unless_kept():
+    strangers = [
+        "A" * 1000,
+        "AC" * 500,
+        random_dna(1000, rng=random.Random(0)),
+        *species(9, evenness=1)(5, 1000, 0),
+    ]
+    found = species_model().classify(strangers)
+    assert set(zip(found["class"], found["note"], strict=True)) == {("unclassified", "outlier")}
+    kept = species_model().classify(strangers, keep_outliers=True)
+    assert kept["class"].tolist() == found["nearest"].tolist()
+    assert species_model().classify(strangers[3:], per_file=True)["note"].tolist() == ["outlier"]
+    assert species_model().classify(KNOWN["q"](5, 1000, 3), per_file=True)["class"].tolist() == [
+        "q"
+    ]
+
+
+def test_textbook_rules_answer_always_unless_asked_not_to():
+    far = pd.read_csv(DATA / "iris.csv").iloc[[0, 0], :4].mul([1, 9], axis=0)
+    far.to_csv("far.csv", index=False)
+    for rate, notes in [(None, [None, None]), (0.05, [None, "outlier"])]:
+        model = dnaclass.train(DATA / "iris.csv", label_column="Species", outlier_rate=rate)
+        assert model.classify("far.csv")["note"].tolist() == notes
+    asked = dnaclass.train(
+        {name: draw(100, 400, 0) for name, draw in KNOWN.items()}, outlier_rate=0.02
+    )
+    assert asked.classify("A" * 400)["note"].tolist() == ["outlier"]
