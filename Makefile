@@ -52,6 +52,7 @@ data:
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable .
+	@$(BIN)/python -m compileall -q dnaclass
 	@touch $@
 
 $(VENV)/.with-%: $(VENV)/.installed

@@ -14,7 +14,6 @@ from dnaclass.features.blocks import BlockWeights
 from dnaclass.features.columns import Space
 from dnaclass.features.composition import Composition, Projector
 from dnaclass.features.records import Records
-from dnaclass.features.vocabulary import rows_of_words
 from dnaclass.features.weights import WeightTable
 from dnaclass.methods.bayes import costs_per_word
 from dnaclass.methods.confidence import Calibration
@@ -99,10 +98,11 @@ class WordScorer(_SequenceScorer):
 
     @lazy
     def _table(self) -> WeightTable:
-        if self.weights.shape != (len(self.vocabulary) + 1, len(self.offsets)):
-            raise ValueError("the weights do not match the words")
-        rows = rows_of_words(self.vocabulary, self.k, self.strand == "both")
-        return WeightTable(self.k, self.weights, rows)
+        if self.weights.shape[1] != len(self.offsets):
+            raise ValueError("the weights do not match the classes")
+        return WeightTable.of_vocabulary(
+            self.k, self.strand == "both", self.vocabulary, self.weights
+        )
 
     def tally(self, records: Records) -> Floats:
         return self._table.sums(records.letters)

@@ -11,19 +11,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.errors import TooLargeError
-from dnaclass.features.words import STRETCH, read_words, reverse_complements, word_name
+from dnaclass.features.words import STRETCH, read_words, reverse_complement, word_name
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Flags, Floats, Ints
-from dnaclass.runtime.kernel import inlined, kernel, unsigned
+from dnaclass.runtime.kernel import heavy_kernel, inlined, unsigned
 from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import MAX_K, MAX_PATTERN_SPAN
 
 MAX_COLUMNS = 40_000_000
 
 # The columns of a block's row in the plan; after these come a shift and a size for each run of 1s.
-_SPAN, _WORDS, _BIN, _FIRST_COLUMN, _STRANDS, _RUNS, _FIRST_RUN = range(7)
+_SPAN, _LETTERS, _BIN, _FIRST_COLUMN, _STRANDS, _RUNS, _FIRST_RUN = range(7)
 _FORWARD, _CANONICAL, _EACH_STRAND = range(3)
-_REVERSED_SIXES = reverse_complements(np.arange(4**6, dtype=np.int32), 6)
 
 
 @dataclass
@@ -69,7 +68,7 @@ class Blocks:
     def locate(self, columns: Ints) -> tuple[Ints, Ints, Ints]:
         """The block, bin and word of each column."""
         blocks = np.searchsorted(self.edges, columns, "right") - 1
-        return blocks, *np.divmod(columns - self.edges[blocks], self._plan[blocks, _WORDS])
+        return blocks, *np.divmod(columns - self.edges[blocks], 4 ** self._plan[blocks, _LETTERS])
 
     def name(self, column: int) -> str:
         """Such as TA.AA, or TATA@31 for the bin around position 31 (counted from 1)."""
@@ -91,19 +90,20 @@ class Blocks:
                 re.fullmatch("1[01]*", block.pattern)
                 and span <= MAX_PATTERN_SPAN
                 and block.bin >= 0
+                and block.letters <= MAX_K
             ):
                 raise ValueError(f"no such pattern: {block}")
             if self.strand == "both":
                 strands = _CANONICAL if block.pattern == block.pattern[::-1] else _EACH_STRAND
             runs = [(2 * (span - r.end()), 2 * len(r[0])) for r in re.finditer("1+", block.pattern)]
-            row[:_FIRST_RUN] = span, 4**block.letters, block.bin, first, strands, len(runs)
+            row[:_FIRST_RUN] = span, block.letters, block.bin, first, strands, len(runs)
             row[_FIRST_RUN : _FIRST_RUN + 2 * len(runs)] = np.ravel(runs)
         return plan
 
     def _scratch(self, sequences: Texts) -> tuple[Ints, Floats, Ints]:
         widest = int(np.diff(self.edges).max())
         touched = np.empty(min(widest, 2 * sequences.sizes.max(initial=0)) + 1, np.int32)
-        return np.empty(STRETCH, np.int64), np.zeros(widest), touched
+        return np.empty((2, STRETCH), np.int64), np.zeros(widest), touched
 
     def matrix(self, sequences: Texts) -> tuple[Floats, Ints, Ints]:
         """The values, columns and row starts of a compressed sparse row matrix."""
@@ -125,7 +125,7 @@ class BlockWeights:
 
     @lazy
     def _row_of_column(self) -> Ints:
-        rows = np.full(self.blocks.edges[-1], -1, np.int32)
+        rows = np.full(self.blocks.edges[-1], len(self.weights), np.int32)
         rows[self.vocabulary] = np.arange(len(self.weights))
         return rows
 
@@ -142,21 +142,17 @@ class BlockWeights:
 
 
 @inlined
-def _gathered(window: int, plan: Ints, block: int) -> int:
-    word = 0
-    for run in range(_FIRST_RUN, _FIRST_RUN + 2 * plan[block, _RUNS], 2):
+def _gather(windows: Ints, count: int, plan: Ints, block: int, mirrored: bool, words: Ints) -> None:
+    """Squeeze the gaps out of each window, a run of the pattern at a time."""
+    runs = plan[block, _RUNS]
+    for index in range(count):
+        words[index] = 0
+    for step in range(runs):
+        run = _FIRST_RUN + 2 * (runs - 1 - step if mirrored else step)
         shift, bits = plan[block, run], plan[block, run + 1]
-        word = word << bits | (window >> shift) & (1 << bits) - 1
-    return word
-
-
-@inlined
-def _other_strand(window: int, span: int) -> int:
-    other, done = 0, 0
-    while done < span:
-        other = other << 12 | int(np.int64(_REVERSED_SIXES[unsigned(window >> 2 * done & 4095)]))
-        done += 6
-    return other >> 2 * (done - span)
+        shift = 2 * plan[block, _SPAN] - shift - bits if mirrored else shift
+        for index in range(count):
+            words[index] = words[index] << bits | windows[index] >> shift & (1 << bits) - 1
 
 
 @inlined
@@ -169,53 +165,53 @@ def _add(column: int, share: float, totals: Floats, touched: Ints, count: int) -
 
 @inlined
 def _count_block(
-    data: Bytes, first: int, last: int, plan: Ints, block: int, length: int, windows: Ints,
+    data: Bytes, first: int, last: int, plan: Ints, block: int, length: int, scratch: Ints,
     totals: Floats, touched: Ints,
 ) -> tuple[int, float]:  # fmt: skip
-    """Count one record's words into `totals`. Returns the columns touched and the words."""
-    span, bin, strands = plan[block, _SPAN], plan[block, _BIN], plan[block, _STRANDS]
+    """Count one record's words into `totals`. Returns the columns touched, and 1 / words."""
+    span, k, bin = plan[block, _SPAN], plan[block, _LETTERS], plan[block, _BIN]
+    strands, windows, words = plan[block, _STRANDS], scratch[0], scratch[1]
     window, run, count, total, position = 0, 0, 0, 0, 1 - span
     for start in range(first, last, STRETCH):
-        letters, broken, window, run = read_words(
-            data, start, min(start + STRETCH, last), span, window, run, windows
-        )
-        total += (letters - broken) * (2 if strands == _EACH_STRAND else 1)
-        for index in range(letters):
-            if windows[index] >> 2 * span:
-                continue
-            word = _gathered(windows[index], plan, block)
-            if strands != _FORWARD:
-                other = _gathered(_other_strand(windows[index], span), plan, block)
-                if strands == _EACH_STRAND:
-                    count = _add(other, 1.0, totals, touched, count)
-                else:
-                    word = min(word, other)
-            if not bin:
-                count = _add(word, 1.0, totals, touched, count)
-            elif position + index + span <= length:
-                word += (position + index) // bin * plan[block, _WORDS]
-                share = (position + index) % bin / bin
-                count = _add(word, 1 - share, totals, touched, count)
-                if share:
-                    count = _add(word + plan[block, _WORDS], share, totals, touched, count)
+        stop = min(start + STRETCH, last)
+        letters, broken, window, run = read_words(data, start, stop, span, window, run, windows)
+        for strand in range(2 if strands == _EACH_STRAND else 1):
+            total += letters - broken
+            _gather(windows, letters, plan, block, strand == 1, words)
+            if strands == _CANONICAL or strand:
+                for index in range(letters):
+                    other = reverse_complement(words[index], k)
+                    words[index] = other if strand else min(other, words[index])
+            for index in range(letters):
+                if windows[index] >> 2 * span:
+                    continue
+                if not bin:
+                    count = _add(words[index], 1.0, totals, touched, count)
+                elif position + index + span <= length:
+                    nearer = int((position + index + 0.5) / bin)
+                    share = (position + index - nearer * bin) / bin
+                    column = words[index] + (nearer << 2 * k)
+                    count = _add(column, 1 - share, totals, touched, count)
+                    if share:
+                        count = _add(column + (1 << 2 * k), share, totals, touched, count)
         position += letters
-    return count, float(total)
+    return count, 1 / total if total else 0.0
 
 
-@kernel
+@heavy_kernel
 def _fill_matrix(
-    data: Bytes, starts: Ints, ends: Ints, plan: Ints, length: int, windows: Ints, totals: Floats,
+    data: Bytes, starts: Ints, ends: Ints, plan: Ints, length: int, scratch: Ints, totals: Floats,
     touched: Ints, values: Floats, columns: Ints, row_starts: Ints,
 ) -> int:  # fmt: skip
     at = 0
     for record in range(len(starts)):
         for block in range(len(plan)):
-            count, total = _count_block(
-                data, starts[record], ends[record], plan, block, length, windows, totals, touched
+            count, per_word = _count_block(
+                data, starts[record], ends[record], plan, block, length, scratch, totals, touched
             )
             for index in range(count):
                 column = unsigned(touched[index])
-                values[unsigned(at + index)] = math.sqrt(totals[column] / total)
+                values[unsigned(at + index)] = math.sqrt(totals[column] * per_word)
                 columns[unsigned(at + index)] = plan[block, _FIRST_COLUMN] + touched[index]
                 totals[column] = 0
             at += count
@@ -223,23 +219,26 @@ def _fill_matrix(
     return at
 
 
-@kernel
+@heavy_kernel
 def _project(
-    data: Bytes, starts: Ints, ends: Ints, plan: Ints, length: int, windows: Ints, totals: Floats,
+    data: Bytes, starts: Ints, ends: Ints, plan: Ints, length: int, scratch: Ints, totals: Floats,
     touched: Ints, row_of_column: Ints, weights: Floats, points: Floats, has_words: Flags,
 ) -> int:  # fmt: skip
     for record in range(len(starts)):
         for block in range(len(plan)):
-            count, total = _count_block(
-                data, starts[record], ends[record], plan, block, length, windows, totals, touched
+            count, per_word = _count_block(
+                data, starts[record], ends[record], plan, block, length, scratch, totals, touched
             )
             has_words[record] |= count > 0
+            first_column, first = plan[block, _FIRST_COLUMN], 0.0
             for index in range(count):
-                column = unsigned(touched[index])
-                value = math.sqrt(totals[column] / total)
-                row = row_of_column[unsigned(plan[block, _FIRST_COLUMN] + touched[index])]
-                totals[column] = 0
-                if row >= 0:
-                    for dimension in range(weights.shape[1]):
-                        points[record, dimension] += value * weights[unsigned(row), dimension]
+                column = touched[index]
+                value = math.sqrt(totals[unsigned(column)] * per_word)
+                totals[unsigned(column)] = 0
+                row = unsigned(row_of_column[unsigned(first_column + column)])
+                if row < unsigned(len(weights)):
+                    first += value * weights[row, 0]  # in a register: often it is the only one
+                    for dimension in range(1, weights.shape[1]):
+                        points[record, dimension] += value * weights[row, dimension]
+            points[record, 0] += first
     return 0

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnaclass.features.words import STRETCH, read_words
+from dnaclass.features.vocabulary import rows_of_words
+from dnaclass.features.words import STRETCH, read_words, reverse_complement
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Floats, Ints
-from dnaclass.runtime.kernel import inlined, kernel, unsigned
+from dnaclass.runtime.kernel import inlined, kernel, prefetch, unsigned
 
 _WIDE = 24  # from this many columns on, adding whole rows with vector instructions wins
+_COUNT_FIRST = 4  # a record with this many words for each row is quicker to count than to look up
 _NO_ROWS = np.empty(0, np.int32)
 
 
@@ -20,6 +22,16 @@ class WeightTable:
     k: int
     weights: Ints  # (rows, columns); the last row is zeros, for no word and unknown words
     row_of_word: Ints  # 4**k + 1 entries, or none if the row is the word itself
+    is_folded: bool = False  # instead, the rows are those of `folded_words`
+
+    @classmethod
+    def of_vocabulary(cls, k: int, both_strands: bool, words: Ints, weights: Ints) -> "WeightTable":
+        """`weights` has a row for each of `words`, and then the row of zeros."""
+        if len(weights) != len(words) + 1:
+            raise ValueError("the weights do not match the words")
+        if both_strands and k % 2 and 2 * len(words) == 4**k and (words == folded_words(k)).all():
+            return cls(k, weights, _NO_ROWS, is_folded=True)
+        return cls(k, weights, rows_of_words(words, k, both_strands))
 
     @classmethod
     def rounded(cls, k: int, weights: Floats) -> tuple["WeightTable", Floats]:
@@ -33,23 +45,41 @@ class WeightTable:
     def sums(self, sequences: Texts) -> Floats:
         """Shape (records, columns + 1): each column's sum, then the number of words summed."""
         rows, columns = self.weights.shape
+        any_long = sequences.sizes.max(initial=0) > _COUNT_FIRST * rows
         sums = np.zeros((len(sequences), columns + 1))
         _sum_weights(
             sequences.data, sequences.starts, sequences.ends, self.k, self.row_of_word,
-            self.weights, np.empty(STRETCH, np.int32), np.zeros(rows, np.int32),
-            np.empty(columns, f"i{2 * self.weights.itemsize}"), sums,
+            self.is_folded, self.weights, np.empty(STRETCH, np.int32),
+            np.zeros(rows * any_long, np.int32), np.empty(columns, f"i{2 * self.weights.itemsize}"),
+            sums,
         )  # fmt: skip
         return sums
 
 
+def folded_words(k: int) -> Ints:
+    """For odd k, one of each word and its reverse complement: that with A or C in the middle.
+
+    Their rows can be worked out, which spares a table too large for the cache a second miss.
+    """
+    rows = np.arange(4**k // 2, dtype=np.int32)
+    rows += rows >> k << k
+    return rows
+
+
+@inlined
+def _folded_row(word: int, k: int) -> int:
+    other = reverse_complement(word, k)
+    word = other if word >> k & 1 else word
+    return word >> k + 1 << k | word & (1 << k) - 1
+
+
 @kernel
 def _sum_weights(
-    data: Bytes, starts: Ints, ends: Ints, k: int, row_of_word: Ints,
+    data: Bytes, starts: Ints, ends: Ints, k: int, row_of_word: Ints, is_folded: int,
     weights: Ints, rows: Ints, counts: Ints, partial: Ints, sums: Floats,
 ) -> int:  # fmt: skip
     for record in range(len(starts)):
-        # A record with many more words than the table has rows is quicker to count first.
-        counts_first = ends[record] - starts[record] > 4 * len(weights)
+        counts_first = ends[record] - starts[record] > _COUNT_FIRST * len(weights)
         word, run, total = 0, 0, 0
         for start in range(starts[record], ends[record], STRETCH):
             stop = min(start + STRETCH, ends[record])
@@ -57,6 +87,11 @@ def _sum_weights(
             if len(row_of_word):
                 for index in range(count):
                     rows[index] = row_of_word[unsigned(rows[index])]
+                    prefetch(weights, rows[index])
+            elif is_folded:
+                for index in range(count):
+                    rows[index] = _folded_row(rows[index], k)
+                    prefetch(weights, rows[index])
             total += count - broken
             if counts_first:
                 for index in range(count):

@@ -32,6 +32,16 @@ def reverse_complements(words: Array, k: int) -> Array:
     return of_low[words & 4**low - 1] << 2 * (k - low) | of_high[words >> 2 * low]  # type: ignore[no-any-return]
 
 
+_OF_SIX = reverse_complements(np.arange(4**6, dtype=np.int32), 6).astype(np.int16)
+
+
+@inlined
+def reverse_complement(word: int, k: int) -> int:
+    """For k up to 12."""
+    low, high = _OF_SIX[unsigned(word & 4095)], _OF_SIX[unsigned(word >> 12 & 4095)]
+    return int(np.int64(low) << 12 | np.int64(high)) >> 24 - 2 * k
+
+
 @inlined
 def read_words(
     data: Bytes, start: int, stop: int, k: int, word: int, run: int, words: Ints
@@ -42,23 +52,28 @@ def read_words(
     Returns the number of letters, how many of them end no word, and the new `word` and `run`.
     """
     none = 1 << 2 * k
-    count, broken = 0, 0
-    for position in range(start, stop):
+    count, broken, position = 0, 0, start
+    while position < stop:
+        if run >= k - 1:
+            # The usual case has a loop of its own, with one counter and one test.
+            bases, whole = data[unsigned(position) : unsigned(stop)], words[unsigned(count) :]
+            taken = 0
+            while taken < len(bases):
+                kind = np.int64(KIND[bases[unsigned(taken)]])
+                if kind > T:
+                    break
+                word = word << 2 | kind  # type: ignore[assignment]
+                whole[unsigned(taken)] = word & none - 1
+                taken += 1
+            count, position = count + taken, position + taken
+            if position == stop:
+                break
         kind = np.int64(KIND[data[unsigned(position)]])
-        if kind <= T:
-            word = word << 2 | kind  # type: ignore[assignment]
-            if run >= k - 1:
-                words[unsigned(count)] = word & none - 1
-                count += 1
-                continue
-            run += 1
-        elif kind == SKIPPED:
-            continue
-        else:
-            run = 0
-        words[unsigned(count)] = none
-        count += 1
-        broken += 1
+        position += 1
+        if kind != SKIPPED:
+            word, run = word << 2 | kind & 3, run + 1 if kind <= T else 0  # type: ignore[assignment]
+            words[unsigned(count)] = none
+            count, broken = count + 1, broken + 1
     return count, broken, word, run
 
 

@@ -4,7 +4,7 @@ import string
 
 import numpy as np
 
-from dnaclass.formats.texts import Texts
+from dnaclass.formats.texts import CR, LF, Texts
 from dnaclass.runtime.arrays import Bytes, Ints
 from dnaclass.runtime.kernel import inlined, kernel, unsigned
 
@@ -29,15 +29,15 @@ def _kinds() -> Bytes:
 
 KIND = _kinds()
 
-# One addition counts a byte: each kind has its own nine bits of a word.
-_FIELD_BITS = 9
-_FIELD_MAX = (1 << _FIELD_BITS) - 1
-_INCREMENT = np.array([0 if kind == SKIPPED else 1 << _FIELD_BITS * int(kind) for kind in KIND])
+_BLOCK = 224  # whole vectors, and few enough that a count fits in a byte
+_LOWER_CASE, _A, _C, _G, _T = b" acgt"
+# One addition counts a byte: each kind has its own eight bits of a word.
+_INCREMENT = np.where(KIND == SKIPPED, 0, 1 << 8 * KIND.astype(np.int64))
 
 
 def count_kinds(sequences: Texts) -> Ints:
     """Shape (COUNTED_KINDS, records)."""
-    counts = np.zeros((COUNTED_KINDS, len(sequences)), np.int64)
+    counts = np.empty((COUNTED_KINDS, len(sequences)), np.int64)
     _count_kinds(sequences.data, sequences.starts, sequences.ends, counts)
     return counts
 
@@ -56,18 +56,33 @@ def fingerprints(sequences: Texts) -> Ints:
     return hashes
 
 
+@inlined
+def _count_block(data: Bytes, start: int, size: int) -> int:
+    """The counts, eight bits each. Comparisons run as vector code; rarer bytes need the table."""
+    a = c = g = t = breaks = np.uint8(0)
+    for offset in range(size):
+        byte = data[unsigned(start + offset)]
+        letter = np.uint8(byte | _LOWER_CASE)
+        a, c = np.uint8(a + (letter == _A)), np.uint8(c + (letter == _C))
+        g, t = np.uint8(g + (letter == _G)), np.uint8(t + (letter == _T))
+        breaks = np.uint8(breaks + ((byte == LF) | (byte == CR)))
+    if np.int64(a) + np.int64(c) + np.int64(g) + np.int64(t) + np.int64(breaks) == size:
+        return int(np.int64(a) | np.int64(c) << 8 | np.int64(g) << 16 | np.int64(t) << 24)
+    fields = 0
+    for position in range(start, start + size):
+        fields += _INCREMENT[data[unsigned(position)]]
+    return fields
+
+
 @kernel
 def _count_kinds(data: Bytes, starts: Ints, ends: Ints, counts: Ints) -> int:
     for row in range(len(starts)):
-        start = starts[row]
-        while start < ends[row]:
-            stop = min(start + _FIELD_MAX, ends[row])
-            fields = 0
-            for position in range(start, stop):
-                fields += _INCREMENT[data[unsigned(position)]]
+        for kind in range(COUNTED_KINDS):
+            counts[kind, row] = 0
+        for start in range(starts[row], ends[row], _BLOCK):
+            fields = _count_block(data, start, min(_BLOCK, ends[row] - start))
             for kind in range(COUNTED_KINDS):
-                counts[kind, row] += (fields >> _FIELD_BITS * kind) & _FIELD_MAX
-            start = stop
+                counts[kind, row] += fields >> 8 * kind & 255
     return 0
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dnaclass.formats.texts import Texts, skip_blanks, trim_blanks
 from dnaclass.runtime.arrays import Bytes, Floats, Ints
-from dnaclass.runtime.kernel import inlined, kernel, unsigned
+from dnaclass.runtime.kernel import heavy_kernel, inlined, unsigned
 
 MAX_NUMBER_BYTES = 20
 _ZERO, _POINT, _MINUS, _PLUS, _LOWER_E, _UPPER_E = b"0.-+eE"
@@ -30,14 +30,14 @@ def integer_texts(numbers: Ints) -> Texts:
     return texts
 
 
-@kernel
+@heavy_kernel
 def _write_integers(numbers: Ints, out: Bytes, ends: Ints) -> int:
     for row in range(len(numbers)):
         ends[row] = write_integer(out, ends[row], numbers[row])
     return 0
 
 
-@kernel
+@heavy_kernel
 def _parse_numbers(values: Floats, data: Bytes, starts: Ints, ends: Ints, point: int) -> int:
     for row in range(len(values)):
         start = skip_blanks(data, starts[row], ends[row])

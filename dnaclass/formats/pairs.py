@@ -8,7 +8,7 @@ from dnaclass.formats.reader import read
 from dnaclass.formats.stream import Source
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Ints
-from dnaclass.runtime.kernel import kernel, unsigned
+from dnaclass.runtime.kernel import heavy_kernel, unsigned
 
 _SLASH, _POINT, _UNDERSCORE, _ONE, _TWO = b"/._12"
 
@@ -40,7 +40,7 @@ def pair_ids(ones: Texts, twos: Texts, mates: Sequence[Batch]) -> Texts:
     return ids
 
 
-@kernel
+@heavy_kernel
 def _match(starts: Ints, ends: Ints, data: Bytes, starts2: Ints, ends2: Ints, data2: Bytes) -> int:
     """Trim `ends`, and return the first row whose IDs differ, else the row count."""
     for row in range(len(starts)):

@@ -13,7 +13,7 @@ from dnaclass.errors import printable
 from dnaclass.formats.numbers import MAX_NUMBER_BYTES, write_integer, write_real
 from dnaclass.formats.texts import Texts, byte_set, copy_bytes, encode
 from dnaclass.runtime.arrays import Array, Bytes, Flags, Floats, Ints
-from dnaclass.runtime.kernel import kernel
+from dnaclass.runtime.kernel import heavy_kernel
 
 _TEXT, _CHOICE, _INTEGER, _REAL = range(4)
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*$))")
@@ -135,7 +135,7 @@ def as_arrays(columns: Sequence[Column], values: Values) -> dict[str, Array]:
     return arrays
 
 
-@kernel
+@heavy_kernel
 def _write_rows(
     numbers: Floats, text: Bytes, text_starts: Ints, text_ends: Ints, plan: Ints,
     pool: Bytes, pool_starts: Ints, pool_ends: Ints, out: Bytes,

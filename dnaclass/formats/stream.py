@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any, TypeVar
 
+import numpy as np
+
 from dnaclass.errors import DnaclassError
 from dnaclass.formats.texts import as_array
 from dnaclass.runtime.arrays import Bytes
@@ -20,6 +22,7 @@ BUFFER_BYTES = int(os.environ.get("DNACLASS_BUFFER_BYTES", 4 << 20))
 HEAD_BYTES = 1 << 17
 
 _BOM = b"\xef\xbb\xbf"
+_COMPRESSED_STARTS = (b"\x1f", b"B", b"\xfd", b"(")  # gzip, bzip2, xz, zstd
 _BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.DOTALL)
 _BGZF_END_MARKER_BYTES = 28
 
@@ -57,7 +60,7 @@ class Stream:
         more = bytearray(len(self.head))
         self.head += more[: self._fill(more, 0)]
 
-    def _fill(self, buffer: bytearray, size: int) -> int:
+    def _fill(self, buffer: Any, size: int) -> int:
         with memoryview(buffer) as view, _reading(self.name):
             while size < len(buffer) and not self._ended:
                 count = self._file.readinto(view[size:])
@@ -76,8 +79,8 @@ class Stream:
         """
         rest = self.head[start:]
         while rest or not self._ended:
-            buffer = bytearray(len(rest) + (0 if self._ended else BUFFER_BYTES))
-            buffer[: len(rest)] = rest
+            buffer: Any = np.empty(len(rest) + BUFFER_BYTES * (not self._ended), np.uint8)
+            buffer[: len(rest)] = as_array(rest)
             size, offset, rest = self._fill(buffer, len(rest)), 0, b""
             while offset < size:
                 result, used = parse(as_array(buffer)[offset:size], self._ended)
@@ -86,7 +89,8 @@ class Stream:
                 del result  # it holds a view, which would keep the buffer from growing or going
                 offset += used
                 if not offset:
-                    # Growing by a fixed share keeps the repeated scans of a long record linear.
+                    # A bytearray grows in place, and by a share keeps the repeated scans linear.
+                    buffer = buffer if isinstance(buffer, bytearray) else bytearray(buffer.data)
                     buffer += bytes(max(BUFFER_BYTES, size // 12))
                     size = self._fill(buffer, size)
                 elif not used:
@@ -114,6 +118,8 @@ def open_stream(source: Source) -> Iterator[Stream]:
 
 
 def _decompressed(file: Any, stack: contextlib.ExitStack) -> IO[bytes]:
+    if file.peek(1)[:1] not in _COMPRESSED_STARTS:  # spares plain text the import
+        return file  # type: ignore[no-any-return]
     from xopen import xopen
 
     if file.seekable() and _BGZF_HEADER.match(file.peek()):

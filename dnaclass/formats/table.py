@@ -12,7 +12,7 @@ from dnaclass.formats.stream import Stream
 from dnaclass.formats.table_layout import Layout
 from dnaclass.formats.texts import CR, LF, SPACE, Texts, byte_set, is_blank
 from dnaclass.runtime.arrays import Bytes, Floats, Ints
-from dnaclass.runtime.kernel import find, inlined, kernel, unsigned
+from dnaclass.runtime.kernel import find, heavy_kernel, inlined, kernel, unsigned
 from dnaclass.runtime.lazy import lazy
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "-"])
@@ -181,7 +181,7 @@ def _quoted_row_end(data: Bytes, at: int, delimiter: int, newline: int) -> int:
     return at
 
 
-@kernel
+@heavy_kernel
 def _split_rows(
     starts: Ints, ends: Ints, data: Bytes, row_starts: Ints, row_ends: Ints, mark: int, least: int
 ) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.runtime.arrays import Bytes, Flags, Ints, Rows
-from dnaclass.runtime.kernel import inlined, kernel, unsigned
+from dnaclass.runtime.kernel import heavy_kernel, inlined, kernel, unsigned
 
 TAB, LF, CR, SPACE = b"\t\n\r "
 
@@ -20,7 +20,7 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def as_array(raw: bytes | bytearray) -> Bytes:
+def as_array(raw: bytes | bytearray | Bytes) -> Bytes:
     return np.frombuffer(raw, np.uint8)
 
 
@@ -147,13 +147,13 @@ def _strip(starts: Ints, ends: Ints, data: Bytes) -> int:
     return 0
 
 
-@kernel
+@heavy_kernel
 def _rows_holding(starts: Ints, ends: Ints, data: Bytes, wanted: Flags, rows: Ints) -> int:
     found = 0
     for row in range(len(starts)):
+        holds = False
         for position in range(starts[row], ends[row]):
-            if wanted[data[unsigned(position)]]:
-                rows[found] = row
-                found += 1
-                break
+            holds |= wanted[data[unsigned(position)]]
+        rows[found] = row
+        found += int(holds)
     return found

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.runtime.arrays import Flags, Floats, Ints
-from dnaclass.runtime.kernel import kernel
+from dnaclass.runtime.kernel import heavy_kernel, inlined, unsigned
 
 NO_CLASS = -1
 _TIE = 1e-9  # costs that differ by less than this share are equal within rounding
 _ZERO_COST = 1e-26
 _NEGLIGIBLE = 30.0  # exp(-30) changes no printed digit
+_STEPS = 32
+_DECAYS = np.append(np.exp(-np.arange(_NEGLIGIBLE * _STEPS) / _STEPS), 0)
 _RIVALS = 32  # the classes beyond these do not matter when fitting
 
 
@@ -87,7 +89,17 @@ def fit_sharpness(costs: Floats, labels: Ints, doubt: float) -> float:
     return math.exp(best)
 
 
-@kernel
+@inlined
+def _decay(x: float) -> float:
+    """exp(-x) to nine digits for x >= 0, by a table and a series, with no branch or call."""
+    x = x if x < _NEGLIGIBLE else _NEGLIGIBLE
+    step = int(x * _STEPS)
+    rest = x - step / _STEPS
+    series = 1 - rest * (1 - rest * (1 / 2 - rest * (1 / 6 - rest * (1 / 24))))
+    return float(_DECAYS[unsigned(step)] * series)
+
+
+@heavy_kernel
 def _decide(
     costs: Floats, sharpness: Floats, nearest: Ints, confidence: Floats, tied: Flags
 ) -> int:
@@ -99,10 +111,9 @@ def _decide(
         first, equals, total = NO_CLASS, 0, 0.0
         for label in range(costs.shape[1] - 1, -1, -1):
             gap = costs[row, label] - least
-            if gap <= tolerance:
-                first, equals = label, equals + 1
-            elif gap * sharpness[row] < _NEGLIGIBLE:
-                total += math.exp(-gap * sharpness[row])
+            first = label if gap <= tolerance else first
+            equals += int(gap <= tolerance)
+            total += _decay(gap * sharpness[row])
         nearest[row], tied[row] = first, equals > 1
-        confidence[row] = 1 / (equals + total) if equals else math.nan
+        confidence[row] = 1 / total if equals else math.nan
     return 0

@@ -10,6 +10,8 @@ from typing import TypeAlias
 import numpy as np
 
 from dnaclass.runtime.arrays import Floats, product
+from dnaclass.runtime.kernel import kernel, unsigned
+from dnaclass.runtime.lazy import lazy
 
 
 @dataclass
@@ -75,10 +77,16 @@ class SharedMetricRule:
         """(records, features) -> (records, classes)."""
         return self.costs_at(self.mapping.apply(features - self.origin))
 
+    @lazy
+    def _linear_terms(self) -> tuple[Floats, Floats]:
+        """|x - c|^2 is -2 x.c + |c|^2 + |x|^2."""
+        weights = np.ascontiguousarray(-2 * self.centres.T)
+        return weights, squared_norms(self.centres) + self.offsets
+
     def costs_at(self, points: Floats) -> Floats:
-        costs = product(points, -2 * self.centres.T)
-        costs += squared_norms(points)[:, None]
-        costs += squared_norms(self.centres) + self.offsets
+        weights, offsets = self._linear_terms
+        costs = product(points, weights)
+        _add_distances(np.ascontiguousarray(points), np.zeros(points.shape[1]), offsets, costs, 0)
         return costs
 
 
@@ -90,11 +98,34 @@ class ClassMetricRule:
     mappings: list[LinearMap]
     offsets: Floats
 
+    @lazy
+    def _centres(self) -> list[Floats]:
+        gaps = self.means - self.means[0]
+        return [each.apply(gap[None])[0] for each, gap in zip(self.mappings, gaps, strict=True)]
+
     def costs(self, features: Floats) -> Floats:
-        costs = np.empty((len(features), len(self.means)))
-        for label, (mean, mapping) in enumerate(zip(self.means, self.mappings, strict=True)):
-            costs[:, label] = squared_norms(mapping.apply(features - mean)) + self.offsets[label]
+        costs, shifted = (
+            np.zeros((len(features), len(self.means))),
+            np.subtract(features, self.means[0], order="C"),
+        )
+        for label, (mapping, centre) in enumerate(zip(self.mappings, self._centres, strict=True)):
+            _add_distances(mapping.apply(shifted), centre, self.offsets[[label]], costs, label)
         return costs
+
+
+@kernel
+def _add_distances(
+    points: Floats, centre: Floats, offsets: Floats, costs: Floats, first: int
+) -> int:
+    """To columns of `costs` from `first` on, add an offset and the squared distance to `centre`."""
+    for row in range(len(points)):
+        distance = 0.0
+        for axis in range(len(centre)):
+            gap = points[row, axis] - centre[axis]
+            distance += gap * gap
+        for column in range(len(offsets)):
+            costs[row, unsigned(first + column)] += distance + offsets[column]
+    return 0
 
 
 Rule: TypeAlias = SharedMetricRule | ClassMetricRule

@@ -6,13 +6,14 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 import numpy as np
-from numba.extending import overload, register_jitable
+from llvmlite import ir
+from numba.extending import intrinsic, overload, register_jitable
 
-from dnaclass.runtime.kernel import find, helpers
+from dnaclass.runtime.kernel import find, helpers, prefetch
 
 # Numba's wrapper refers to these for exceptions and allocation, which kernels never use.
 _RUNTIME_PREFIXES = ("numba_", "NRT_", "Py", "_Py")
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
 _registered: set[Callable[..., Any]] = set()
 _memchr = numba.types.ExternalFunction("memchr", numba.intp(numba.intp, numba.intc, numba.intp))
 
@@ -26,7 +27,29 @@ def _find_with_memchr(data: Any, byte: Any, start: Any, stop: Any) -> Any:
     return compiled
 
 
-overload(find, jit_options={**_OPTIONS, "_nrt": False, "forceinline": True})(_find_with_memchr)
+def _prefetch_instruction(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        instruction = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
+        for_reading, into_level_two, data = number(0), number(2), number(1)
+        target = builder.inttoptr(arguments[0], pointer)
+        builder.call(instruction, [target, for_reading, into_level_two, data])
+
+    return numba.void(address), generate
+
+
+def _prefetch_row(table: Any, row: Any) -> Any:
+    instruction = intrinsic(_prefetch_instruction)
+
+    def compiled(table: Any, row: Any) -> None:
+        instruction(np.intp(table.ctypes.data) + row * table.strides[0])
+
+    return compiled
+
+
+overload(find, jit_options=_OPTIONS)(_find_with_memchr)
+overload(prefetch, jit_options=_OPTIONS)(_prefetch_row)
 
 
 def object_code(
@@ -34,7 +57,7 @@ def object_code(
 ) -> tuple[bytes, list[str]]:
     """Code that defines the C function `name`, and the symbols that it names but never calls."""
     for helper in set(helpers) - _registered:
-        register_jitable(**_OPTIONS, _nrt=False, forceinline=True)(helper)
+        register_jitable(**_OPTIONS)(helper)
         _registered.add(helper)
     compiled = _c_function(function, signature)
     module = llvm.parse_assembly(compiled.inspect_llvm())

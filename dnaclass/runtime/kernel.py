@@ -5,20 +5,23 @@ The size of its first argument measures its work. Compiled, it releases the GIL 
 """
 
 import functools
+import math
 import os
 import re
+import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from dnaclass.runtime.arrays import Bytes
+from dnaclass.runtime.arrays import Array, Bytes
 
 Arguments = ParamSpec("Arguments")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Interpreting this many items takes about as long as loading compiled code.
 compile_after = float(os.environ.get("DNACLASS_COMPILE_AFTER", 20_000))
+_LOADER = "dnaclass.runtime.machine_code"
 helpers: list[Callable[..., Any]] = []
 
 # An unsigned index spares compiled code the test for Python's negative indices.
@@ -31,7 +34,7 @@ def inlined(function: Function) -> Function:
     return function
 
 
-def kernel(function: Callable[Arguments, int]) -> Callable[Arguments, int]:
+def kernel(function: Callable[Arguments, int], weight: int = 1) -> Callable[Arguments, int]:
     """Interpret `function` until it has had enough work to repay compiling, then compile it."""
     inlined(function)
     work = 0
@@ -39,15 +42,27 @@ def kernel(function: Callable[Arguments, int]) -> Callable[Arguments, int]:
     @functools.wraps(function)
     def run(*arguments: Any, **_: Any) -> int:
         nonlocal work
-        work += arguments[0].size
-        if work < compile_after:
-            with np.errstate(all="ignore"):
-                return int(function(*arguments))  # type: ignore[call-arg]
-        from dnaclass.runtime.machine_code import call_compiled
+        work += weight * arguments[0].size
+        is_due = work >= compile_after
+        # Once another kernel has paid for loading LLVM, code from the cache is nearly free.
+        if is_due or (_LOADER in sys.modules and compile_after < math.inf):
+            from dnaclass.runtime.machine_code import call_compiled
 
-        return call_compiled(function, arguments)
+            if (result := call_compiled(function, arguments, may_compile=is_due)) is not None:
+                return result
+        with np.errstate(all="ignore"):
+            return int(function(*arguments))  # type: ignore[call-arg]
 
     return run
+
+
+def heavy_kernel(function: Callable[Arguments, int]) -> Callable[Arguments, int]:
+    """A kernel with a loop of its own for each item of its first argument."""
+    return kernel(function, weight=10)
+
+
+def prefetch(table: Array, row: int) -> None:
+    """Hint that table[row] will be read soon. Compiles to the processor's instruction."""
 
 
 def find(data: Bytes, byte: int, start: int, stop: int) -> int:

@@ -26,7 +26,10 @@ _engines: list[Any] = []  # each owns the memory that its kernel runs from
 _loading = threading.Lock()
 
 
-def call_compiled(function: Callable[..., int], arguments: tuple[Any, ...]) -> int:
+def call_compiled(
+    function: Callable[..., int], arguments: tuple[Any, ...], may_compile: bool
+) -> int | None:
+    """None if the kernel is not in the cache and may not be compiled."""
     kinds: list[tuple[str, int]] = []
     flat: list[Any] = []
     for argument in arguments:
@@ -40,16 +43,22 @@ def call_compiled(function: Callable[..., int], arguments: tuple[Any, ...]) -> i
             flat.append(argument if real else int(argument))
     key = (function, tuple(kinds))
     if key not in _loaded:
+        name = _name(*key)
+        cached = _read_cache(name)
+        if not (cached or may_compile):
+            return None
         with _loading:
             if key not in _loaded:
-                _loaded[key] = _load(*key)
+                _loaded[key] = _load(name, key[1], *(cached or _compile(*key, name)))
     return _loaded[key](*flat)
 
 
-def _load(function: Callable[..., int], signature: Signature) -> Callable[..., int]:
+def _name(function: Callable[..., int], signature: Signature) -> str:
     identity = repr((function.__module__, signature, _build_identity())).encode()
-    name = f"{function.__name__}_{zlib.crc32(identity):08x}{zlib.adler32(identity):08x}"
-    code, unused = _read_cache(name) or _compile(function, signature, name)
+    return f"{function.__name__}_{zlib.crc32(identity):08x}{zlib.adler32(identity):08x}"
+
+
+def _load(name: str, signature: Signature, code: bytes, unused: list[str]) -> Callable[..., int]:
     for symbol in unused:
         llvm.add_symbol(symbol, 1)  # any address but null satisfies the linker
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())

@@ -1,6 +1,7 @@
 """Run a function over a stream on several threads, keeping the order and bounding the memory."""
 
 import contextlib
+import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BYTES_IN_FLIGHT = 64 << 20
+_RECYCLED_BYTES = 31 << 20
 
 
 def available_cpus() -> int:
@@ -30,6 +32,14 @@ def single_threaded_blas() -> Iterator[None]:
         yield
 
 
+@functools.cache
+def _recycle_memory() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh
+    pages for each batch. Elsewhere this costs nothing.
+    """
+    bytes(_RECYCLED_BYTES)
+
+
 def ordered_map(
     function: Callable[[Item], Result],
     items: Iterable[Item],
@@ -38,6 +48,7 @@ def ordered_map(
 ) -> Iterator[Result]:
     """Like map(). The calling thread draws the items, so reading overlaps the work."""
     threads = threads or available_cpus()
+    _recycle_memory()
     if threads == 1:
         yield from map(function, items)
         return

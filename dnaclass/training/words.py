@@ -8,6 +8,7 @@ import numpy as np
 from dnaclass.classifiers import Scorer, WordScorer
 from dnaclass.errors import TooLargeError
 from dnaclass.features.vocabulary import add_holders, add_occurrences, canonical, rows_of_words
+from dnaclass.features.weights import folded_words
 from dnaclass.features.words import reverse_complements, word_name
 from dnaclass.methods.bayes import in_units, log_odds, word_weights
 from dnaclass.model import Anatomy
@@ -28,7 +29,7 @@ class WordRecipe:
     k: int
     strand: str
     by_share: bool = True
-    backs_off: bool = False  # lets unseen words speak, so the table holds every word
+    backs_off: bool = False  # lets unseen words speak, so the table holds every word; for odd k
 
     def __str__(self) -> str:
         traits = ["seen or not"] * (not self.by_share) + ["backing off"] * self.backs_off
@@ -64,8 +65,11 @@ class WordLearner(Learner):
 
     def _find_vocabulary(self) -> Ints:
         k = self._recipe.k
-        seen = np.full((4**k + 1, 1), self._recipe.backs_off, np.int32)
-        for batch in () if self._recipe.backs_off else self._batches:
+        if self._recipe.backs_off:
+            is_folded = self._recipe.strand == "both"
+            return folded_words(k) if is_folded else np.arange(4**k, dtype=np.int32)
+        seen = np.zeros((4**k + 1, 1), np.int32)
+        for batch in self._batches:
             add_occurrences(batch.records.letters, np.zeros_like(batch.labels), k, seen)
         words = np.flatnonzero(seen[:-1]).astype(np.int32)
         if self._recipe.strand == "forward":
