@@ -11,6 +11,7 @@ from dnaclass.classification import Classification
 from dnaclass.comparison import Comparison
 from dnaclass.formats.rows import Column, Values, as_arrays
 from dnaclass.formats.sources import Inputs, as_sources
+from dnaclass.formats.texts import Texts
 from dnaclass.model import FittedModel, load_model
 from dnaclass.runtime.arrays import Array
 from dnaclass.settings import (
@@ -73,7 +74,7 @@ class Model(FittedModel):
 
     def held_out_table(self) -> Table:
         """Each record's cross-validated row, if it was trained with `keep_held_out=True`."""
-        return as_arrays(self.held_out_columns(), self.held_out) if self.held_out else {}
+        return as_arrays(self.held_out_columns(), [self.held_out]) if self.held_out else {}
 
     def held_out_columns(self) -> list[Column]:
         return Classification(self, ClassifyOptions(scores=True)).columns()
@@ -113,8 +114,12 @@ def features_of(
 def _collect(
     columns: Sequence[Column],
     values: Callable[[Any], Values],
-    stream: Callable[[Callable[[Any], Table]], Iterable[Table]],
+    stream: Callable[[Callable[[Any], Values]], Iterable[Values]],
 ) -> Table:
-    parts = list(stream(lambda batch: as_arrays(columns, values(batch))))
-    names = [name for column in columns for name in column.names]
-    return {name: np.concatenate([part[name] for part in parts] or [np.empty(0)]) for name in names}
+    def keep(batch: Any) -> Values:
+        # IDs point into the input, which must be free to go.
+        return [each.packed() if isinstance(each, Texts) else each for each in values(batch)]
+
+    if parts := list(stream(keep)):
+        return as_arrays(columns, parts)
+    return {name: np.empty(0) for column in columns for name in column.names}

@@ -17,7 +17,7 @@ from dnaclass.formats.id_tables import LABEL_NAMES, read_id_table
 from dnaclass.formats.outputs import COMPRESSIONS
 from dnaclass.formats.stream import Source
 from dnaclass.formats.table import TableBatch
-from dnaclass.formats.texts import Texts
+from dnaclass.formats.texts import Texts, byte_set
 from dnaclass.runtime.arrays import Flags, Ints
 from dnaclass.settings import MAX_CLASSES, UNCLASSIFIED, LabelOptions
 
@@ -38,6 +38,10 @@ _READINGS = {
     r"\t([^\t]+)$": "the text after the last tab",
 }
 _EXAMPLES = 2000
+_MAY_HOLD_LABELS = byte_set(b"=| \t")
+
+# The name of a label source, some labels, and the place of each record's among them.
+_Reading = tuple[str, list[str], Ints]
 
 
 class Labeller:
@@ -76,16 +80,13 @@ class Labeller:
 
     def label(self, source: Source, batch: Batch, ids: Texts, wanted: Flags) -> Ints:
         """Codes for the batch: DROPPED or UNLABELLED for records with no class."""
-        reading, texts = self._read(source, batch, ids)
+        reading, texts, places = self._read(source, batch, ids)
         self._readings[source.name] = reading
         self._records += len(batch)
-        if isinstance(texts, str):
-            codes = np.full(len(batch), self._code(texts) if wanted.any() else DROPPED)
-        else:
-            kept = texts if wanted.all() else list(compress(texts, wanted))
-            known = {text: self._code(text) for text in dict.fromkeys(kept)}
-            codes = np.empty(len(batch), np.int64)
-            codes[wanted] = np.fromiter(map(known.__getitem__, kept), np.int64, len(kept))
+        is_used = np.bincount(places[wanted], minlength=len(texts)) > 0
+        known = np.full(len(texts), DROPPED)
+        known[is_used] = [self._code(text) for text in compress(texts, is_used)]
+        codes = known[places]
         codes[~wanted] = DROPPED
         if reading == CONTEST_NUMBERS:
             codes[codes == UNLABELLED] = DROPPED
@@ -101,27 +102,28 @@ class Labeller:
             self._unlabelled_examples += [batch.place(row) for row in rows[:3]]
             self._unlabelled_ids += ids[rows[:4]].strings()
 
-    def _read(self, source: Source, batch: Batch, ids: Texts) -> tuple[str, str | Sequence[str]]:
-        """The name of the label source, and one label for the batch or one for each record."""
-        options = self._options
+    def _read(self, source: Source, batch: Batch, ids: Texts) -> _Reading:
+        options, each, same = self._options, np.arange(len(batch)), np.zeros(len(batch), np.int64)
         if self._table is not None:
-            return f"the table {options.labels}", [self._table.get(i, "") for i in ids.strings()]
+            found = [self._table.get(name, "") for name in ids.strings()]
+            return f"the table {options.labels}", found, each
         if options.labels is not None and not isinstance(options.labels, os.PathLike):
             given = [str(label) for label in options.labels[self._records :][: len(batch)]]
-            return "the list of labels", given + [""] * (len(batch) - len(given))
+            return "the list of labels", given + [""] * (len(batch) - len(given)), each
         headers = batch.headers if isinstance(batch, SequenceBatch) else ids
         if options.label_regex:
-            return "--label-regex", _matches(re.compile(options.label_regex), headers.strings())
+            pattern = re.compile(options.label_regex)
+            return "--label-regex", _matches(pattern, headers.strings()), each
         if (
             isinstance(batch, TableBatch)
             and (column := self._label_column(source, batch)) is not None
         ):
-            return f"the column {batch.layout.names[column]}", batch.labels(column)
+            return f"the column {batch.layout.names[column]}", *batch.labels(column)
         if source.label:
-            return "NAME=PATH", source.label
+            return "NAME=PATH", [source.label], same
         if isinstance(batch, SequenceBatch) and bundled.is_numbered_contest_set(batch):
-            return CONTEST_NUMBERS, [bundled.contest_label(number) for number in ids.strings()]
-        return self._read_headers(source, headers.strings())
+            return CONTEST_NUMBERS, [bundled.contest_label(name) for name in ids.strings()], each
+        return self._read_headers(source, ids, headers)
 
     def _label_column(self, source: Source, batch: TableBatch) -> int | None:
         layout, chosen = batch.layout, self._options.label_column
@@ -134,26 +136,32 @@ class Labeller:
             raise self._choice(f"{source.name} has no column `class`", dict.fromkeys(commands, ""))
         return column
 
-    def _read_headers(self, source: Source, headers: list[str]) -> tuple[str, str | list[str]]:
+    def _read_headers(self, source: Source, ids: Texts, every: Texts) -> _Reading:
         tagged = "class= in the header"
         if len(self._header_examples) < _EXAMPLES:
-            self._header_examples += headers[:: max(1, len(headers) * 4 // _EXAMPLES)]
+            self._header_examples += every[:: max(1, len(every) * 4 // _EXAMPLES)].strings()
+        # Headers that differ only in a plain ID say the same, so one of them is read for all.
+        starts, telling = ids.ends.copy(), ids.holding(_MAY_HOLD_LABELS)
+        starts[telling] = every.starts[telling]
+        firsts, places = Texts(every.data, starts, every.ends).distinct()
+        headers = every[firsts].strings()
         joined = "\n".join(headers)
         has_tags = ("class=" in joined or "label=" in joined) and any(map(_TAG.search, headers))
         if has_tags and {_FILE_NAMES, _FIELD} & set(self._readings.values()):
             raise self._guess_failed("only some of the records have class= in the header")
         if has_tags or tagged in self._readings.values():
-            return tagged, _matches(_TAG, headers)
+            return tagged, _matches(_TAG, headers), places
         if self._fields is not None:
             fields = _matches(_SINGLE_FIELD, headers)
-            self._fields.update(fields)
+            for field, count in zip(fields, np.bincount(places).tolist(), strict=True):
+                self._fields[field] += count
             if "" in self._fields or len(self._fields) > MAX_CLASSES:
                 self._fields = None
         if len(self._sources) > 1:
-            return _FILE_NAMES, _file_label(source)
+            return _FILE_NAMES, [_file_label(source)], np.zeros_like(places)
         if self._fields is None:
             raise self._guess_failed(f"cannot tell the classes of the records in {source.name}")
-        return _FIELD, fields
+        return _FIELD, fields, places
 
     def _code(self, text: str) -> int:
         if text not in self._codes:

@@ -72,7 +72,8 @@ def test_ways_of_saving(saving, both_ways):
     columns = layout.require(["x", "y"], "")
     ids = [name.lstrip("@") for name in batch.identifiers(None).strings()]
     values = batch.values(columns, layout.decimal_mark(columns)).T.tolist()
-    labels = map(str.strip, batch.labels(layout.find("class")))
+    names, places = batch.labels(layout.find("class"))
+    labels = (names[place].strip() for place in places)
     assert list(map(list, zip(ids, *values, labels, strict=True))) == BODY
 
 

@@ -4,9 +4,9 @@ import string
 
 import numpy as np
 
-from dnaclass.formats.texts import CR, LF, Texts
+from dnaclass.formats.texts import CR, LF, Texts, copy_bytes
 from dnaclass.runtime.arrays import Bytes, Ints
-from dnaclass.runtime.kernel import inlined, kernel, unsigned
+from dnaclass.runtime.kernel import find, inlined, kernel, unsigned
 
 # AMBIGUOUS letters are nucleotide codes; FOREIGN ones occur only in protein and prose.
 A, C, G, T, AMBIGUOUS, FOREIGN, ILLEGAL, SKIPPED = range(8)
@@ -30,6 +30,7 @@ def _kinds() -> Bytes:
 KIND = _kinds()
 
 _BLOCK = 224  # whole vectors, and few enough that a count fits in a byte
+_ALPHABET = 26
 _LOWER_CASE, _A, _C, _G, _T = b" acgt"
 # One addition counts a byte: each kind has its own eight bits of a word.
 _INCREMENT = np.where(KIND == SKIPPED, 0, 1 << 8 * KIND.astype(np.int64))
@@ -88,12 +89,25 @@ def _count_kinds(data: Bytes, starts: Ints, ends: Ints, counts: Ints) -> int:
 
 @kernel
 def _squeeze(data: Bytes, starts: Ints, ends: Ints, new_ends: Ints) -> int:
+    """A line at a time: most hold only letters, and move whole or not at all."""
     for row in range(len(starts)):
-        at = starts[row]
-        for position in range(starts[row], ends[row]):
-            byte = data[unsigned(position)]
-            data[unsigned(at)] = byte
-            at += KIND[byte] != SKIPPED
+        at = start = starts[row]
+        while start < ends[row]:
+            stop = find(data, LF, start, ends[row])
+            highest = np.uint8(0)
+            for position in range(start, stop):
+                highest = max(
+                    highest,
+                    np.uint8(np.uint8(data[unsigned(position)] | _LOWER_CASE) - np.uint8(_A)),
+                )
+            if highest < _ALPHABET:
+                at = stop if at == start else copy_bytes(data, at, data, start, stop)
+            else:
+                for position in range(start, stop):
+                    byte = data[unsigned(position)]
+                    data[unsigned(at)] = byte
+                    at += KIND[byte] != SKIPPED
+            start = stop + 1
         new_ends[row] = at
     return 0
 

@@ -7,7 +7,7 @@ import numpy as np
 from dnaclass.errors import DnaclassError
 from dnaclass.formats.batch import SequenceBatch
 from dnaclass.formats.stream import Stream
-from dnaclass.formats.texts import CR, LF, SPACE, TAB, Texts, skip_blanks, trim_blanks
+from dnaclass.formats.texts import CR, LF, SPACE, TAB, Texts, same_bytes, skip_blanks, trim_blanks
 from dnaclass.runtime.arrays import Bytes, Ints
 from dnaclass.runtime.kernel import find, inlined, kernel, unsigned
 
@@ -70,7 +70,7 @@ def read_fastx(stream: Stream, start: int) -> Iterator[SequenceBatch]:
         records_before += count
         return batch, index[_END, -1] if count else len(data) * is_last
 
-    return stream.parsed(start, parse)
+    return stream.parsed(start, parse, b">" if is_fasta else b"")
 
 
 @inlined
@@ -211,12 +211,8 @@ def _scan_fastq_record(
 @inlined
 def _repeats_title(data: Bytes, start: int, stop: int, title: int, title_stop: int) -> bool:
     length = trim_blanks(data, start, stop) - start
-    if length and length != trim_blanks(data, title, title_stop) - title:
-        return False
-    differences = 0
-    for offset in range(length):
-        differences += data[start + offset] != data[title + offset]
-    return not differences
+    is_as_long = length == trim_blanks(data, title, title_stop) - title
+    return not length or (is_as_long and same_bytes(data, start, data, title, length))
 
 
 @inlined

@@ -46,7 +46,8 @@ def read_id_table(path: str, value_names: tuple[str, ...]) -> dict[str, str]:
 
 def _pairs(batch: TableBatch, id_column: int, value_column: int) -> Iterator[tuple[str, str]]:
     ids = (text.strip().removeprefix(">") for text in batch.text(id_column).strings())
-    return zip(ids, batch.labels(value_column), strict=True)
+    values, places = batch.labels(value_column)
+    return zip(ids, map(values.__getitem__, places.tolist()), strict=True)
 
 
 def _columns(layout: Layout, value_names: tuple[str, ...]) -> tuple[int, int, bool]:

@@ -6,9 +6,9 @@ from dnaclass.errors import DnaclassError
 from dnaclass.formats.batch import Batch
 from dnaclass.formats.reader import read
 from dnaclass.formats.stream import Source
-from dnaclass.formats.texts import Texts
+from dnaclass.formats.texts import Texts, same_bytes
 from dnaclass.runtime.arrays import Bytes, Ints
-from dnaclass.runtime.kernel import heavy_kernel, unsigned
+from dnaclass.runtime.kernel import heavy_kernel
 
 _SLASH, _POINT, _UNDERSCORE, _ONE, _TWO = b"/._12"
 
@@ -51,7 +51,6 @@ def _match(starts: Ints, ends: Ints, data: Bytes, starts2: Ints, ends2: Ints, da
             mark = data[ends[row] - 2]
             if mark == _SLASH or mark == _POINT or mark == _UNDERSCORE:
                 size, ends[row] = size - 1, ends[row] - 2
-        for offset in range(size):
-            if data[unsigned(starts[row] + offset)] != data2[unsigned(starts2[row] + offset)]:
-                return row
+        if not same_bytes(data, starts[row], data2, starts2[row], size):
+            return row
     return len(starts)

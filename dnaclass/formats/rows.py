@@ -5,7 +5,8 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -120,14 +121,18 @@ class RowFormat:
         )
 
 
-def as_arrays(columns: Sequence[Column], values: Values) -> dict[str, Array]:
+def as_arrays(columns: Sequence[Column], parts: Sequence[Values]) -> dict[str, Array]:
     """One array for each column name: objects for text (None if empty), NaN for empty numbers."""
     arrays: dict[str, Array] = {}
-    for column, value in zip(columns, values, strict=True):
-        if isinstance(value, Texts):
-            arrays[column.names[0]] = np.array(value.strings(), object)
-        elif column.kind == _CHOICE:
-            arrays[column.names[0]] = np.array([*column.choices, None], object)[value]
+    pieces: Any
+    for column, pieces in zip(columns, zip(*parts, strict=True), strict=True):
+        if column.kind == _TEXT:
+            strings = chain.from_iterable(piece.strings() for piece in pieces)
+            arrays[column.names[0]] = np.fromiter(strings, object, sum(map(len, pieces)))
+            continue
+        value = np.concatenate(pieces)
+        if column.kind == _CHOICE:
+            arrays[column.names[0]] = np.array([*column.choices, None], object).take(value)
         elif column.kind == _INTEGER and (value < 0).any():
             arrays[column.names[0]] = np.where(value < 0, np.nan, value)
         else:

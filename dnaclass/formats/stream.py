@@ -70,12 +70,22 @@ class Stream:
                 progress.done = os.lseek(self._descriptor, 0, os.SEEK_CUR)
         return size
 
+    def _grow(self, buffer: bytearray, size: int, boundary: bytes) -> int:
+        """Read on, in place: by a fixed share at least, so that rescanning stays linear."""
+        least, has_boundary = size + size // 16, False
+        while not (self._ended or (has_boundary and size > least)):
+            buffer += bytes(BUFFER_BYTES)
+            before, size = size, self._fill(buffer, size)
+            has_boundary = has_boundary or buffer.find(boundary, before, size) >= 0
+        return size
+
     def parsed(
-        self, start: int, parse: Callable[[Bytes, bool], tuple[Parsed, int]]
+        self, start: int, parse: Callable[[Bytes, bool], tuple[Parsed, int]], boundary: bytes = b""
     ) -> Iterator[Parsed]:
         """Feed the bytes from head[start] on to `parse(data, is_last)`.
 
         It returns what it made of the complete records at the front, and their size in bytes.
+        No record ends until a `boundary` has been read, or the input ends.
         """
         rest = self.head[start:]
         while rest or not self._ended:
@@ -89,10 +99,8 @@ class Stream:
                 del result  # it holds a view, which would keep the buffer from growing or going
                 offset += used
                 if not offset:
-                    # A bytearray grows in place, and by a share keeps the repeated scans linear.
                     buffer = buffer if isinstance(buffer, bytearray) else bytearray(buffer.data)
-                    buffer += bytes(max(BUFFER_BYTES, size // 12))
-                    size = self._fill(buffer, size)
+                    size = self._grow(buffer, size, boundary)
                 elif not used:
                     break
             rest = bytes(memoryview(buffer)[offset:size])

@@ -63,14 +63,14 @@ class TableBatch(Batch):
         column = self.layout.id_column(id_column)
         return integer_texts(self.numbers) if column is None else self.text(column).stripped()
 
-    def labels(self, column: int) -> list[str]:
-        """The column's text, with "" for R's missing value: an NA without quotes."""
-        labels = self.text(column).strings()
-        ends = self._cells[1][:, column]
-        for row in [row for row, label in enumerate(labels) if label.strip() == "NA"]:
-            if _QUOTE not in self.raw.data[ends[row] : ends[row] + 1]:
-                labels[row] = ""
-        return labels
+    def labels(self, column: int) -> tuple[list[str], Ints]:
+        """The column's distinct texts, and each row's. R's missing value, a bare NA, is ""."""
+        texts = self.text(column)
+        firsts, places = texts.distinct()
+        labels = texts[firsts].strings()
+        is_na = np.array([label.strip() == "NA" for label in labels])
+        is_bare = self.raw.data.take(self._cells[1][:, column], mode="clip") != _QUOTE
+        return [*labels, ""], np.where(is_na[places] & is_bare, len(labels), places)
 
     def values(self, columns: list[int], decimal_mark: str) -> Floats:
         """Shape (rows, len(columns)), with NaN for missing values."""

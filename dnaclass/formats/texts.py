@@ -87,6 +87,12 @@ class Texts:
         rows = np.empty(len(self), np.int64)
         return rows[: _rows_holding(self.starts, self.ends, self.data, wanted, rows)]
 
+    def distinct(self) -> tuple[Ints, Ints]:
+        """The first row with each text, in order, and for every row its place among those."""
+        firsts, places = np.empty((2, len(self)), np.int64)
+        slots = np.full(1 << (2 * len(self)).bit_length(), -1)
+        return firsts[: _distinct(self.starts, self.ends, self.data, slots, firsts, places)], places
+
     def replaced(self, rows: Ints, strings: Iterable[str]) -> "Texts":
         if not len(rows):
             return self
@@ -145,6 +151,39 @@ def _strip(starts: Ints, ends: Ints, data: Bytes) -> int:
         starts[row] = skip_blanks(data, starts[row], ends[row])
         ends[row] = trim_blanks(data, starts[row], ends[row])
     return 0
+
+
+@inlined
+def same_bytes(data: Bytes, start: int, other: Bytes, other_start: int, size: int) -> bool:
+    differences = 0
+    for offset in range(size):
+        differences += data[unsigned(start + offset)] != other[unsigned(other_start + offset)]
+    return not differences
+
+
+@heavy_kernel
+def _distinct(
+    starts: Ints, ends: Ints, data: Bytes, slots: Ints, firsts: Ints, places: Ints
+) -> int:
+    """`slots` is an open hash table of places, whose size is a power of two."""
+    found, mask = 0, len(slots) - 1
+    for row in range(len(starts)):
+        size, slot = ends[row] - starts[row], 0
+        for position in range(starts[row], ends[row]):
+            slot = (slot * 16777619 + int(np.int64(data[unsigned(position)]))) & 0xFFFFFFFF
+        slot = (slot * 40503 >> 8) & mask
+        while slots[slot] >= 0:
+            first = firsts[slots[slot]]
+            if ends[first] - starts[first] == size and same_bytes(
+                data, starts[first], data, starts[row], size
+            ):
+                break
+            slot = (slot + 1) & mask
+        if slots[slot] < 0:
+            slots[slot], firsts[found] = found, row
+            found += 1
+        places[row] = slots[slot]
+    return found
 
 
 @heavy_kernel

@@ -40,7 +40,7 @@ def in_units(weights: Floats) -> Ints:
 def costs_per_word(sums: Floats, offsets: Floats) -> Floats:
     """From each record's sums of weights, followed by its number of words. NaN with no words."""
     costs = np.empty((len(sums), len(offsets)))
-    _costs_per_word(np.ascontiguousarray(sums), offsets, costs)
+    _costs_per_word(sums, offsets, costs)
     return costs
 
 

@@ -13,7 +13,7 @@ _TIE = 1e-9  # costs that differ by less than this share are equal within roundi
 _ZERO_COST = 1e-26
 _NEGLIGIBLE = 30.0  # exp(-30) changes no printed digit
 _STEPS = 32
-_DECAYS = np.append(np.exp(-np.arange(_NEGLIGIBLE * _STEPS) / _STEPS), 0)
+_DECAYS = np.exp(-np.arange(_NEGLIGIBLE * _STEPS + 1) / _STEPS)
 _RIVALS = 32  # the classes beyond these do not matter when fitting
 
 
@@ -91,8 +91,7 @@ def fit_sharpness(costs: Floats, labels: Ints, doubt: float) -> float:
 
 @inlined
 def _decay(x: float) -> float:
-    """exp(-x) to nine digits for x >= 0, by a table and a series, with no branch or call."""
-    x = x if x < _NEGLIGIBLE else _NEGLIGIBLE
+    """exp(-x) to nine digits for x from 0 to _NEGLIGIBLE, quicker than the library's."""
     step = int(x * _STEPS)
     rest = x - step / _STEPS
     series = 1 - rest * (1 - rest * (1 / 2 - rest * (1 / 6 - rest * (1 / 24))))
@@ -113,7 +112,8 @@ def _decide(
             gap = costs[row, label] - least
             first = label if gap <= tolerance else first
             equals += int(gap <= tolerance)
-            total += _decay(gap * sharpness[row])
+            if 0 <= gap * sharpness[row] < _NEGLIGIBLE:
+                total += _decay(gap * sharpness[row])
         nearest[row], tied[row] = first, equals > 1
         confidence[row] = 1 / total if equals else math.nan
     return 0

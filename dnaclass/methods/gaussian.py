@@ -21,6 +21,10 @@ from dnaclass.runtime.arrays import Flags, Floats, Ints, groups_of
 from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import TrainOptions
 
+# Shrunk k-mer covariances are well conditioned, so large ones lose little (about 1e-6 of a
+# distance) in single precision, which is twice as quick.
+_SINGLE_PRECISION_COLUMNS = 100
+
 
 @dataclass
 class Recipe:
@@ -148,6 +152,11 @@ class GaussianFit:
 
     def class_rule(self, offsets: Floats | float = 0) -> Rule:
         mappings = [whitening.mapping for whitening in self.by_class]
+        if self.recipe.always_shrink and len(self.columns) >= _SINGLE_PRECISION_COLUMNS:
+            mappings = [
+                MatrixMap(each.matrix.astype(np.float32)) if isinstance(each, MatrixMap) else each
+                for each in mappings
+            ]
         return ClassMetricRule(self.class_moments.means, mappings, self.absent + offsets)
 
     @property

@@ -5,6 +5,7 @@ twice the log posterior, up to a constant. A class that the fit never saw has an
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -21,7 +22,22 @@ class MatrixMap:
     matrix: Floats  # (features, dimensions)
 
     def apply(self, rows: Floats) -> Floats:
-        return product(rows, self.matrix)
+        rows = rows.astype(self.matrix.dtype, copy=False)
+        out = np.empty((len(rows), self.matrix.shape[1]), rows.dtype)
+        for columns, panel in self._panels:
+            product(rows[:, : len(panel)], panel, out[:, columns])
+        return out
+
+    @lazy
+    def _panels(self) -> list[tuple[slice, Floats]]:
+        """Columns without the zero rows under them: a whitening matrix is triangular."""
+        count = self.matrix.shape[1]
+        edges = np.linspace(0, count, min(8, max(1, count // 48)) + 1).astype(int)
+        panels = []
+        for start, stop in pairwise(edges):
+            height = np.flatnonzero(self.matrix[:, start:stop].any(axis=1)).max(initial=0) + 1
+            panels.append((slice(start, stop), self.matrix[:height, start:stop]))
+        return panels
 
     def then(self, matrix: Floats) -> Floats:
         """The matrix of this map followed by another."""
@@ -86,7 +102,7 @@ class SharedMetricRule:
     def costs_at(self, points: Floats) -> Floats:
         weights, offsets = self._linear_terms
         costs = product(points, weights)
-        _add_distances(np.ascontiguousarray(points), np.zeros(points.shape[1]), offsets, costs, 0)
+        _add_distances(points, np.zeros(points.shape[1]), offsets, costs, 0)
         return costs
 
 
@@ -104,10 +120,10 @@ class ClassMetricRule:
         return [each.apply(gap[None])[0] for each, gap in zip(self.mappings, gaps, strict=True)]
 
     def costs(self, features: Floats) -> Floats:
-        costs, shifted = (
-            np.zeros((len(features), len(self.means))),
-            np.subtract(features, self.means[0], order="C"),
-        )
+        costs = np.zeros((len(features), len(self.means)))
+        shifted = np.subtract(features, self.means[0], order="C")
+        if all(isinstance(m, MatrixMap) and m.matrix.dtype == np.float32 for m in self.mappings):
+            shifted = shifted.astype(np.float32)  # once, instead of for each class
         for label, (mapping, centre) in enumerate(zip(self.mappings, self._centres, strict=True)):
             _add_distances(mapping.apply(shifted), centre, self.offsets[[label]], costs, label)
         return costs
@@ -119,10 +135,11 @@ def _add_distances(
 ) -> int:
     """To columns of `costs` from `first` on, add an offset and the squared distance to `centre`."""
     for row in range(len(points)):
-        distance = 0.0
+        distance = other = 0.0  # two sums, as each addition waits for the one before
         for axis in range(len(centre)):
-            gap = points[row, axis] - centre[axis]
-            distance += gap * gap
+            gap = float(np.float64(points[row, axis]) - centre[axis])
+            distance, other = other, distance + gap * gap
+        distance += other
         for column in range(len(offsets)):
             costs[row, unsigned(first + column)] += distance + offsets[column]
     return 0

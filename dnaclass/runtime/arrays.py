@@ -41,18 +41,22 @@ def scrambled(keys: Array, seed: int = 0) -> Ints:
 _TILE_ROWS = 192
 
 
-def product(rows: Floats, matrix: Floats) -> Floats:
+def product(rows: Floats, matrix: Floats, out: Floats | None = None) -> Floats:
     """rows @ matrix, with each row's rounding independent of the rows around it.
 
     BLAS picks its routine by the shape of a product, so it is only ever given one shape.
     """
     count, width = rows.shape
     tiles, spare = divmod(count, _TILE_ROWS)
-    out = np.empty((tiles + bool(spare), _TILE_ROWS, matrix.shape[1]))
-    whole = np.ascontiguousarray(rows[: count - spare]).reshape(tiles, _TILE_ROWS, width)
-    np.matmul(whole, matrix, out=out[:tiles])
+    if rows.strides[1] != rows.itemsize:
+        rows = np.ascontiguousarray(rows)
+    if out is None:
+        out = np.empty((count, matrix.shape[1]), rows.dtype)
+    whole = count - spare
+    tiled = out[:whole].reshape(tiles, _TILE_ROWS, matrix.shape[1])
+    np.matmul(rows[:whole].reshape(tiles, _TILE_ROWS, width), matrix, out=tiled)
     if spare:
-        padded = np.zeros((_TILE_ROWS, width))
-        padded[:spare] = rows[count - spare :]
-        np.matmul(padded, matrix, out=out[tiles])
-    return out.reshape(len(out) * _TILE_ROWS, matrix.shape[1])[:count]
+        padded = np.zeros((_TILE_ROWS, width), rows.dtype)
+        padded[:spare] = rows[whole:]
+        out[whole:] = (padded @ matrix)[:spare]
+    return out

@@ -1,6 +1,7 @@
 """Kernels: plain Python loops that run as they are on small inputs and compiled on large ones.
 
-A kernel takes C-contiguous arrays and scalars, returns an int, and neither allocates nor raises.
+A kernel takes arrays and scalars, writes only to C-contiguous arrays, returns an int, and neither
+allocates nor raises.
 The size of its first argument measures its work. Compiled, it releases the GIL and checks no index.
 """
 

@@ -30,11 +30,14 @@ def call_compiled(
     function: Callable[..., int], arguments: tuple[Any, ...], may_compile: bool
 ) -> int | None:
     """None if the kernel is not in the cache and may not be compiled."""
+    # Arrays that a kernel fills are made for it, so only one that it reads can be a strided view.
+    arguments = tuple(
+        np.ascontiguousarray(a) if isinstance(a, np.ndarray) else a for a in arguments
+    )
     kinds: list[tuple[str, int]] = []
     flat: list[Any] = []
     for argument in arguments:
         if isinstance(argument, np.ndarray):
-            assert argument.flags.c_contiguous
             kinds.append((argument.dtype.char, argument.ndim))
             flat += (argument.ctypes.data, *argument.shape)
         else:

@@ -42,7 +42,7 @@ def named_learners(
         except TooLargeError as error:
             if options.methods or (method == methods[-1] and not learners and not dense_methods):
                 raise
-            warn(f"Skipped {method}: {error}")
+            warn(f"Skipped {method} as too large: {error}")
     if dense_methods:
         learners.insert(0, dense.DenseLearner(dense_methods, data, sample, priors, options))
     return learners

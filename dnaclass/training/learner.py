@@ -53,5 +53,5 @@ def costs_in_slices(scorer: Scorer, records: Records) -> Floats:
 
 def calls_of(costs: Floats) -> Ints:
     """The nearest classes; negative for a tie or no data."""
-    decision = POSTERIOR.decide(np.ascontiguousarray(costs), np.ones(len(costs), np.int64))
+    decision = POSTERIOR.decide(costs, np.ones(len(costs), np.int64))
     return np.where(decision.tied, -1, decision.nearest)
