@@ -87,7 +87,7 @@ class WordScorer(_SequenceScorer):
     strand: str
     vocabulary: Ints  # the word in each row of `weights`
     weights: Ints  # (words + 1, classes)
-    offsets: Floats  # minus the log priors
+    offsets: Floats  # the costs of the priors
 
     def __str__(self) -> str:
         return f"{self.k}-mer words" + (", both strands" if self.strand == "both" else "")

@@ -57,7 +57,7 @@ def test_bayes_follows_its_formula(both_ways):
     model = dnaclass.train(training, k=3, method="bayes")
     query, costs = "AACGTTT", []
     for sequences in training.values():
-        total = math.log(len(sequences) / 5)
+        total = 2 * 3 * math.log(len(sequences) / 5)
         for word in (query[at : at + 3] for at in range(5)):
             overall = (sum(word in s for each in training.values() for s in each) + 0.5) / 6
             total += math.log1p(

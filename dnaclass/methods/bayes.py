@@ -27,6 +27,14 @@ def word_weights(holders: Ints, sizes: Ints, by_share: bool) -> Floats:
     return chances
 
 
+def prior_costs(priors: Floats, k: int) -> Floats:
+    """Overlapping words repeat their evidence, so a prior that counted once would be drowned.
+
+    A base is in k words, and a changed one both costs a class k words and may give a rival k.
+    """
+    return -2 * k * np.log(priors)
+
+
 def log_odds(counts: Ints) -> Floats:
     """Each word's log frequency in each class, less its mean over the classes."""
     logs = np.log((counts + 1) / (counts + 1).sum(axis=0))

@@ -10,7 +10,7 @@ from dnaclass.errors import TooLargeError
 from dnaclass.features.vocabulary import add_holders, add_occurrences, canonical, rows_of_words
 from dnaclass.features.weights import folded_words
 from dnaclass.features.words import reverse_complements, word_name
-from dnaclass.methods.bayes import in_units, log_odds, word_weights
+from dnaclass.methods.bayes import in_units, log_odds, prior_costs, word_weights
 from dnaclass.model import Anatomy
 from dnaclass.runtime.arrays import Floats, Ints, row_slices
 from dnaclass.runtime.lazy import lazy
@@ -110,7 +110,7 @@ class WordLearner(Learner):
                 for shift in ((recipe.k - k) // 2, (recipe.k - k + 1) // 2):
                     weights += odds.take(self._vocabulary[rows] >> 2 * shift & 4**k - 1, axis=0)
             table[rows] = in_units(weights)
-        offsets = np.where(sizes > 0, -np.log(self._priors), np.inf)
+        offsets = np.where(sizes > 0, prior_costs(self._priors, recipe.k), np.inf)
         return WordScorer(recipe.k, recipe.strand, self._vocabulary, table, offsets)
 
     def fit_without(self, fold: int) -> dict[str, Scorer]:
