@@ -7,7 +7,7 @@ import numpy as np
 
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 
-_MOST_FOR_A_GUARD = 0.003
+_MOST_FOR_A_GUARD = 0.005
 
 
 @dataclass
@@ -23,11 +23,12 @@ class Limits:
         """
         guard = min(rate / 2, _MOST_FOR_A_GUARD)
         rates = [rate - guard, guard] if samples[0].shape[1] == 2 else [rate]
-        limits = [
-            [_quantile(sample[:, column], share) for sample in samples]
-            for column, share in enumerate(rates)
-        ]
-        return cls(lengths, np.array(limits))
+        limits = np.empty((len(rates), len(samples)))
+        for index, sample in enumerate(samples):
+            for column, share in enumerate(rates):
+                limits[column, index] = limit = _quantile(sample[:, column], share)
+                sample = sample[sample[:, column] >= limit]  # no record uses up the rate twice
+        return cls(lengths, limits)
 
     def refuse(self, statistics: Floats, lengths: Ints) -> Flags:
         """Chance deviations shrink as 1 / sqrt(length), so limits are interpolated on that scale.
