@@ -137,7 +137,9 @@ def test_bad_paths_are_status_1_with_no_rows(arguments, cause):
 @pytest.mark.parametrize("command", ["train", "classify", "compare", "evaluate", "features"])
 def test_quiet_and_help(command):
     assert call(command, DATA / "training.fasta", "-q").stderr == ""
-    assert f"  dnaclass {command}" in call(command, "--help").stdout.partition("Examples:")[2]
+    examples, first_heading = call(command, "--help").stdout.split("Examples:")[1].split("\n\n")[:2]
+    assert f"  dnaclass {command}" in examples
+    assert first_heading.startswith("Common:")
 
 
 def test_version():

@@ -13,11 +13,12 @@ from dnaclass.runtime.arrays import Floats, Ints, groups_of
 
 # A record that leaves less than this of the determinant behind needs a refit, which may shrink.
 _LEAST_REMAINDER = 1e-6
+_HAVE_AN_UPDATE = ("euclid", "mahalanobis", "fisher", "lda", "qda")  # any other rule is refitted
 
 
 def can_update(fit: GaussianFit, method: str) -> bool:
     options = fit.options
-    if options.select or options.estimator not in ("moment", "mle"):
+    if method not in _HAVE_AN_UPDATE or options.select or options.estimator in ("t", "mve"):
         return False
     if method == "euclid":
         return True
