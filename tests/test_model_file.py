@@ -2,18 +2,48 @@
 
 import json
 import pickle
+import re
 import zipfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from command import call, refusal
-from conftest import DATA, write
+from conftest import DATA, ROOT, write
 
 import dnaclass
 from dnaclass.errors import DnaclassError
 from dnaclass.formats import archive
+from dnaclass.model import STORED_TYPES
 
 QUERY = DATA / "artificial.fasta"
+KEPT = sorted((ROOT / "tests" / "models").glob("*.dnaclass"))
+
+
+@pytest.mark.parametrize("path", KEPT, ids=lambda path: path.stem)
+def test_kept_models_give_their_kept_answers(path):
+    """The answers are those of `classify --scores`, by each method, when the model was saved."""
+    model, kept = dnaclass.load(path), pd.read_csv(path.with_suffix(".tsv"), sep="\t", dtype=str)
+    query = QUERY if model.takes_sequences else DATA / "drought.csv"
+    assert list(kept.method.unique()) == list(model.inspect()["methods"])
+    for method, answers in kept.groupby("method"):
+        found = model.classify(query, method=method, scores=True)
+        for column in ("id", "class", "nearest"):
+            assert found[column].tolist() == answers[column].tolist()
+        for column in answers.filter(regex="confidence|score_"):
+            assert found[column] == pytest.approx(answers[column].to_numpy(float), rel=1e-5)
+    assert "Primary method" in call("inspect", path).stdout
+    call("compare", "-m", path, query, "--all", "--report", "report.html")
+
+
+def test_kept_models_hold_every_stored_type_in_the_current_format():
+    stored = set()
+    for path in KEPT:
+        with zipfile.ZipFile(path) as kept:
+            document = kept.read("model.json").decode()
+        if json.loads(document)["format"] == archive.FORMAT:
+            stored.update(re.findall(r'"type": "(\w+)"', document))
+    assert stored == {kind.__name__ for kind in STORED_TYPES}
 
 
 @pytest.fixture
