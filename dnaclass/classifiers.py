@@ -146,7 +146,8 @@ class ByLengthScorer(_SequenceScorer):
 
     def __str__(self) -> str:
         lengths = f"{self.least:,}" + f" to {self.most:,}" * (self.most > self.least)
-        return f"{self.specialist} at {lengths} bases; otherwise {self.otherwise}"
+        method = "bayes on " * isinstance(self.otherwise, WordScorer)
+        return f"{self.specialist} at {lengths} bases; otherwise {method}{self.otherwise}"
 
     @property
     def width(self) -> int:

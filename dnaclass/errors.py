@@ -22,11 +22,13 @@ class TooLargeError(DnaclassError):
 def some(names: Iterable[object], most: int = 5) -> str:
     """List the first few names, each cut to a readable length."""
     shown = [clipped(str(name)) for name in islice(names, most + 1)]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+    return ", ".join(shown[:most]) + (" and more" if len(shown) > most else "")
 
 
-def clipped(text: str, most: int = 80) -> str:
-    return text if len(text) <= most else text[: most - 3] + "..."
+def clipped(text: str, most: int = 60, mark: str = "...") -> str:
+    """A long name loses its middle, since lineages differ at the end and accessions anywhere."""
+    kept = most // 3
+    return text if len(text) <= most else text[:kept] + mark + text[kept + len(mark) - most :]
 
 
 def counted(number: int, noun: str) -> str:

@@ -199,10 +199,11 @@ class Labeller:
                     f"a class is named {name!r}, which is the answer for records with no class. "
                     "Rename it, or leave its records out."
                 )
-            if (other := spellings.setdefault(name.casefold(), name)) != name:
+            plain = unicodedata.normalize("NFKC", name).casefold()
+            if (other := spellings.setdefault(plain, name)) != name:
                 raise DnaclassError(
-                    f"the labels {other!r} and {name!r} differ only in case. Spell them alike, "
-                    "or rename one if they are two classes."
+                    f"the labels {other!r} and {name!r} differ only in case or width. Spell them "
+                    "alike, or rename one if they are two classes."
                 )
         if self._merged:
             self.notes.append(

@@ -162,6 +162,15 @@ def species_model(threads=2):
     return dnaclass.train(training, auto=True, threads=threads)
 
 
+def test_auto_prefers_the_quicker_rule_only_when_it_is_nearly_as_good():
+    def candidate(recipe, right):
+        flags = np.arange(1000) < right
+        return auto._Candidate(recipe, right=flags, right_on_reads=flags)
+
+    fisher, bayes = auto.Blocks([auto.Block("1111")], "both"), auto.WordRecipe(8, "both")
+    assert candidate(bayes, 885).merit < candidate(fisher, 900).merit < candidate(bayes, 895).merit
+
+
 def test_auto_is_deterministic_for_any_threads():
     files = io.BytesIO(), io.BytesIO()
     species_model().write(files[0])

@@ -142,6 +142,13 @@ def test_quiet_and_help(command):
     assert first_heading.startswith("Common:")
 
 
+def test_summaries_show_the_end_of_a_long_lineage():
+    lineages = {f"{'k__Bacteria;' * 12}g__{genus}": 0.5 for genus in ("Vibrio", "Yersinia")}
+    write("genes.fasta", labelled_fasta(lineages, count=3))
+    summary = call("train", "genes.fasta").stderr
+    assert "g__Vibrio (3), k__Bacteria" in summary and "g__Yersinia (3)." in summary
+
+
 def test_version():
     assert dnaclass.__version__ in call("--version").stdout
 

@@ -11,9 +11,8 @@ SHOWN = 20  # classes, features or rows in a summary; JSON has them all
 
 
 def class_sizes(classes: Sequence[str], sizes: Sequence[int]) -> str:
-    listed = some(
-        (f"{name[-60:]} ({size:,})" for name, size in zip(classes, sizes, strict=True)), SHOWN
-    )
+    named = (f"{name} ({size:,})" for name, size in zip(classes, sizes, strict=True))
+    listed = some(named, SHOWN if len(classes) <= SHOWN else 5)
     return f"{counted(sum(sizes), 'record')} in {counted(len(classes), 'class')}: {listed}."
 
 

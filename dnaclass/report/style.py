@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache
+from itertools import cycle
 from typing import TypeAlias
 
 from matplotlib import font_manager
 
+from dnaclass.errors import clipped
 from dnaclass.formats.texts import encode
+from dnaclass.settings import METHODS
 
 # Okabe and Ito's palette for colour-blind readers. Colour is never the only cue.
 CLASS_STYLES = list(
@@ -16,14 +19,15 @@ CLASS_STYLES = list(
         strict=True,
     )
 )
-METHOD_STYLES = {  # colour, marker, line
-    "euclid": ("#009E73", "s", "--"),
-    "mahalanobis": ("#AA3377", "o", "-."),
-    "fisher": ("#000000", "^", "-"),
-    "lda": ("#56B4E9", "v", ":"),
-    "qda": ("#D55E00", "P", (0, (7, 2, 1, 2, 1, 2))),
-    "bayes": ("#999933", "X", (0, (9, 3))),
-}
+_LINE_STYLES = [  # colour, marker, line
+    ("#009E73", "s", "--"),
+    ("#000000", "^", "-"),
+    ("#56B4E9", "v", ":"),
+    ("#AA3377", "o", "-."),
+    ("#D55E00", "P", (0, (7, 2, 1, 2, 1, 2))),
+    ("#999933", "X", (0, (9, 3))),
+]
+METHOD_STYLES = dict(zip(METHODS, cycle(_LINE_STYLES)))
 BLUE, GREY = CLASS_STYLES[0][0], "#999999"
 _FONTS = (
     *("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei"),
@@ -41,10 +45,9 @@ def fonts() -> list[str]:
 
 
 def readable(text: str, most: int = 24, can_show: Callable[[str], bool] = str.isprintable) -> str:
-    """A long name loses its middle, since lineages differ at the end and accessions anywhere."""
     text = encode(text).decode(errors="backslashreplace")
     text = "".join(c if can_show(c) else ascii(c)[1:-1] for c in text)
-    return text if len(text) <= most else f"{text[: most // 3]}…{text[1 - most + most // 3 :]}"
+    return clipped(text, most, "…")
 
 
 def drawable(text: str) -> str:

@@ -34,6 +34,7 @@ _ROUNDS = [(2_000, 1_000_000), (12_000, 8_000_000)]  # the most records and base
 _ENOUGH_JUDGES, _ENOUGH_BASES = 6_000, 1_500_000
 # Leads, in standard errors. Positions need a clear one, as they cost the other strand.
 _DROP, _POSITIONAL_LEAD, _SPECIALIST_LEAD, _WORSENING = 3.0, 2.0, 0.5, 1.0
+_PRICE_OF_SPEED = 0.01  # in accuracy, for a rule that makes one look-up a base and not several
 _LEAST_RECORDS = 200
 _MOST_AT_ONCE = 3  # each may hold a large matrix
 
@@ -60,8 +61,10 @@ class _Candidate:
         return self.method, self.recipe.strand, size
 
     @property
-    def merit(self) -> int:
-        return int(self.right.sum() + self.right_on_reads.sum())
+    def merit(self) -> float:
+        """A model of long records will meet reads by the million, so there its speed counts."""
+        is_slow = self.method == "fisher" and len(self.right_on_reads) > 0
+        return float(self.right.sum() + self.right_on_reads.sum()) * (1 - _PRICE_OF_SPEED * is_slow)
 
     def learner(self, examples: Examples, priors: Floats) -> Learner:
         if isinstance(self.recipe, Blocks):
