@@ -3,9 +3,12 @@
 import contextlib
 import functools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -46,27 +49,78 @@ def ordered_map(
     threads: int | None,
     weigh: Callable[[Item], int] = lambda _: 0,
 ) -> Iterator[Result]:
-    """Like map(). The calling thread draws the items, so reading overlaps the work."""
+    """Like map(). `weigh` gives the bytes that an item holds until its result has been used."""
     threads = threads or available_cpus()
     _recycle_memory()
     if threads == 1:
         yield from map(function, items)
-        return
-    from concurrent.futures import Future, ThreadPoolExecutor
+    else:
+        yield from _Workers(function, iter(items), threads, weigh).results()
 
-    pool = ThreadPoolExecutor(threads)
-    pending: deque[tuple[Future[Result], int]] = deque()
-    try:
-        for item in items:
-            pending.append((pool.submit(function, item), weigh(item)))
-            del item  # a chromosome must be free to go before the next is read
-            while pending and (
-                len(pending) > 2 * threads
-                or pending[0][0].done()
-                or sum(weight for _, weight in pending) > _BYTES_IN_FLIGHT
-            ):
-                yield pending.popleft()[0].result()
-        while pending:
-            yield pending.popleft()[0].result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+
+class _Workers(Generic[Item, Result]):
+    """Threads take turns to draw an item, so each works on what it has just read into its cache."""
+
+    def __init__(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterator[Item],
+        threads: int,
+        weigh: Callable[[Item], int],
+    ) -> None:
+        self._function, self._items, self._weigh = function, items, weigh
+        self._unstarted, self._most_in_flight = threads, 2 * threads + 1
+        self._turn, self._room = threading.Lock(), threading.Condition()
+        self._weights: deque[int] = deque()  # of the items whose results have yet to be used
+        self._outcomes: SimpleQueue[Future[Result] | None] = SimpleQueue()  # None ends them
+        self._is_over = False
+
+    def results(self) -> Iterator[Result]:
+        try:
+            self._start_another()
+            while outcome := self._outcomes.get():
+                yield outcome.result()
+                del outcome  # a chromosome must be free to go before the next is read
+                with self._room:
+                    self._weights.popleft()
+                    self._room.notify()
+        finally:
+            with self._room:
+                self._is_over = True
+                self._room.notify()
+
+    def _start_another(self) -> None:
+        if self._unstarted:
+            self._unstarted -= 1
+            threading.Thread(target=self._work, daemon=True).start()
+
+    def _work(self) -> None:
+        while not self._is_over:
+            outcome: Future[Result] = Future()
+            try:
+                # Nothing here names the item, so it is gone by the time its result is seen.
+                outcome.set_result(self._function(self._draw(outcome)))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    def _draw(self, outcome: Future[Result]) -> Item:
+        """The next item, with its outcome queued in its place. A failure takes a place too."""
+        with self._turn:
+            with self._room:
+                self._room.wait_for(lambda: self._is_over or self._has_room())
+            try:
+                if self._is_over:
+                    raise StopIteration
+                item = next(self._items)
+                with self._room:
+                    self._weights.append(self._weigh(item))
+                self._start_another()
+            except BaseException as error:
+                self._is_over = True
+                self._outcomes.put(None if isinstance(error, StopIteration) else outcome)
+                raise
+            self._outcomes.put(outcome)
+            return item
+
+    def _has_room(self) -> bool:
+        return len(self._weights) < self._most_in_flight and sum(self._weights) <= _BYTES_IN_FLIGHT
