@@ -1,17 +1,13 @@
 """The Python API. Options have the command line's names, with underscores for hyphens."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
-
-import numpy as np
 
 from dnaclass.classification import Classification
 from dnaclass.comparison import Comparison
 from dnaclass.formats.rows import Column, Values, as_arrays
 from dnaclass.formats.sources import Inputs, as_sources
-from dnaclass.formats.texts import Texts
 from dnaclass.model import FittedModel, load_model
 from dnaclass.runtime.arrays import Array
 from dnaclass.settings import (
@@ -51,13 +47,13 @@ class Model(FittedModel):
     def classify(self, inputs: Inputs, /, **options: Any) -> Table:
         """One row for each record: id, length, class, confidence, nearest and note."""
         job, sources = Classification(self, ClassifyOptions(**options)), as_sources(inputs)
-        return _collect(job.columns(sources), job.values, partial(job.stream, sources))
+        return as_arrays(job.columns(sources), job.stream(sources, job.values))
 
     @_method_keywords_of(CompareOptions)
     def compare(self, inputs: Inputs, /, **options: Any) -> Table:
         """The records on which the methods disagree, or with `all=True` every record."""
         job = Comparison(self, CompareOptions(**options))
-        return _collect(job.columns(), job.values, partial(job.stream, as_sources(inputs)))
+        return as_arrays(job.columns(), job.stream(as_sources(inputs), job.values))
 
     @_method_keywords_of(EvaluateOptions)
     def evaluate(self, inputs: Inputs, /, **options: Any) -> dict[str, Any]:
@@ -108,18 +104,4 @@ def features_of(
 ) -> Table:
     """The feature table: id, length, na, nt, ng, then the k-mer frequencies."""
     job = Tabulation(k, strand, threads)
-    return _collect(job.columns(), lambda values: values, partial(job.stream, as_sources(inputs)))
-
-
-def _collect(
-    columns: Sequence[Column],
-    values: Callable[[Any], Values],
-    stream: Callable[[Callable[[Any], Values]], Iterable[Values]],
-) -> Table:
-    def keep(batch: Any) -> Values:
-        # IDs point into the input, which must be free to go.
-        return [each.packed() if isinstance(each, Texts) else each for each in values(batch)]
-
-    if parts := list(stream(keep)):
-        return as_arrays(columns, parts)
-    return {name: np.empty(0) for column in columns for name in column.names}
+    return as_arrays(job.columns(), job.stream(as_sources(inputs), lambda values: values))

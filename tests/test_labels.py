@@ -100,6 +100,7 @@ def test_evaluating_one_unlabelled_file_suggests_naming_it():
         (["A", "A", "B", "B", "NA"], "NA without quotes"),
         ("AAAAA", "only A"),
         ("AAaBB", "'A' and 'a' differ only in case"),
+        ("AA\uff21BB", "differ only in case or width"),
         (["A", "A", "A", "Unclassified", "Unclassified"], "named 'Unclassified'"),
         (["NA"] * 5, "t.tsv has no row with an ID and a class"),
     ],

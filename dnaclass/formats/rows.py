@@ -3,10 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -121,22 +120,32 @@ class RowFormat:
         )
 
 
-def as_arrays(columns: Sequence[Column], parts: Sequence[Values]) -> dict[str, Array]:
-    """One array for each column name: objects for text (None if empty), NaN for empty numbers."""
+def as_arrays(columns: Sequence[Column], parts: Iterable[Values]) -> dict[str, Array]:
+    """One array for each column name: objects for text (None if empty), NaN for empty numbers.
+
+    Each part is taken in as it comes, so this overlaps the work that makes the next.
+    """
+    dtypes = {_INTEGER: np.int64, _REAL: np.float64}
+    blocks = [np.empty((0, len(c.names)), dtypes.get(c.kind, object)) for c in columns]
+    choices = [np.array([*column.choices, None], object) for column in columns]
+    size = 0
+    for part in parts:
+        rows = slice(size, size + len(part[0]))
+        size = rows.stop
+        for block, names, value in zip(blocks, choices, part, strict=True):
+            if size > len(block):  # in place, so that no second copy is ever held
+                block.resize((size + size // 8, block.shape[1]), refcheck=False)
+            if isinstance(value, Texts):
+                block[rows, 0] = value.strings()
+            else:
+                value = names.take(value) if block.dtype == object else value
+                block[rows] = value.reshape(-1, block.shape[1])
     arrays: dict[str, Array] = {}
-    pieces: Any
-    for column, pieces in zip(columns, zip(*parts, strict=True), strict=True):
-        if column.kind == _TEXT:
-            strings = chain.from_iterable(piece.strings() for piece in pieces)
-            arrays[column.names[0]] = np.fromiter(strings, object, sum(map(len, pieces)))
-            continue
-        value = np.concatenate(pieces)
-        if column.kind == _CHOICE:
-            arrays[column.names[0]] = np.array([*column.choices, None], object).take(value)
-        elif column.kind == _INTEGER and (value < 0).any():
-            arrays[column.names[0]] = np.where(value < 0, np.nan, value)
-        else:
-            arrays.update(zip(column.names, value.reshape(-1, len(column.names)).T, strict=True))
+    for column, block in zip(columns, blocks, strict=True):
+        block = block[:size]
+        if column.kind == _INTEGER and (block < 0).any():
+            block = np.where(block < 0, np.nan, block)
+        arrays.update(zip(column.names, block.T, strict=True))
     return arrays
 
 

@@ -73,10 +73,6 @@ class Texts:
         _join(out, self.data, self.starts, self.ends, terminator)
         return out
 
-    def packed(self) -> "Texts":
-        """A copy that does not keep the rest of `data` alive."""
-        return Texts.back_to_back(self.joined(), self.sizes)
-
     def stripped(self) -> "Texts":
         texts = Texts(self.data, self.starts.copy(), self.ends.copy())
         _strip(texts.starts, texts.ends, self.data)
