@@ -1,12 +1,13 @@
 """The real data behind every input: Debian's genomes and 16S genes, and the published sets."""
 
 import functools
+import random
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.sequences import Record, Source, deal, read_fasta, reverse_half
+from benchmarks.sequences import Record, Source, read_fasta, reverse_half
 from benchmarks.workspace import REPOSITORY, require
 
 RAGOUT = Path("/usr/share/doc/ragout/examples")
@@ -48,12 +49,17 @@ def bacterial_pieces(count: int, length: int, *, training: bool = False) -> Iter
 
 
 def genes_16s(*, training: bool) -> list[Record]:
-    """Genes labelled by genus. Every fourth gene of a genus belongs to the test set."""
-    genes = (
-        Record(title.split()[0], "_".join(title.rpartition(";")[2].split()), bases)
-        for title, bases in read_fasta(require(GOLD_16S, "apt install microbiomeutil-data"))
-    )
-    return [gene for fold, gene in deal(genes, 4) if (fold != 3) == training]
+    """Genes labelled by genus. A random quarter of each genus, or one of two or three, is test."""
+    genera: dict[str, list[Record]] = {}
+    for title, bases in read_fasta(require(GOLD_16S, "apt install microbiomeutil-data")):
+        genus = "_".join(title.rpartition(";")[2].split())
+        genera.setdefault(genus, []).append(Record(title.split()[0], genus, bases))
+    rng, chosen = random.Random(0), []
+    for genes in genera.values():
+        rng.shuffle(genes)
+        held_out = max(len(genes) // 4, int(len(genes) > 1))
+        chosen += genes[held_out:] if training else genes[:held_out]
+    return chosen
 
 
 def published(name: str, split: str, *, dev: bool = False) -> Path:
