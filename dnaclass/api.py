@@ -1,5 +1,6 @@
 """The Python API. Options have the command line's names, with underscores for hyphens."""
 
+import logging
 import os
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
@@ -83,6 +84,9 @@ def train(inputs: Inputs, /, **options: Any) -> Model:
 
     training = train_model(as_sources(inputs), TrainOptions(**options))
     model = Model.like(training.model)
+    for note in model.notes:
+        if note.is_warning:
+            logging.getLogger("dnaclass").warning(note.text)
     if options.get("keep_held_out"):
         job, records = (
             Classification(model, ClassifyOptions(scores=True)),

@@ -50,6 +50,11 @@ def test_no_records_give_empty_columns(model):
     assert pd.DataFrame(model.classify([])).shape == (0, 6)
 
 
+def test_dropped_records_are_logged(caplog):
+    dnaclass.train({"a": ["ACGT", "AACT", "NNNN"], "b": ["GGCC", "GCGT"]})
+    assert "Dropped 1 record with no data" in caplog.text
+
+
 def test_features_of_a_string():
     found = dnaclass.features_of("AACGN", k=2)
     assert (found["length"][0], found["na"][0], found["AC"][0]) == (5, 0.5, 1 / 3)

@@ -59,10 +59,9 @@ def test_bayes_follows_its_formula(both_ways):
     for sequences in training.values():
         total = 2 * 3 * math.log(len(sequences) / 5)
         for word in (query[at : at + 3] for at in range(5)):
-            overall = (sum(word in s for each in training.values() for s in each) + 0.5) / 6
-            total += math.log1p(
-                sum(word in s for s in sequences) / len(sequences) / (0.01 * overall)
-            )
+            if holders := sum(word in s for each in training.values() for s in each):
+                share = sum(word in s for s in sequences) / len(sequences)
+                total += math.log(4 / len(sequences) ** 0.5 + share / (0.01 * (holders + 0.5) / 6))
         costs.append(-total / 5)
     found, calibration = (
         model.classify([query, "AC"], scores=True),

@@ -153,7 +153,8 @@ def _summarise(model: "Model") -> None:
     terminal.inform(f"Labels from {model.provenance.labels}.")
     terminal.inform(class_sizes(model.classes, model.sizes))
     for note in model.notes:
-        (terminal.warn if note.is_warning else terminal.inform)(note.text)
+        if not note.is_warning:  # training has logged those
+            terminal.inform(note.text)
     for paragraph in validation_paragraphs(model, sys.stderr):
         terminal.inform_block(f"\n{paragraph}")
     held_out = model.validation.held_out[model.primary]

@@ -1,8 +1,9 @@
 """The Bayes rule on words, as a table of log odds for each word and class.
 
 With m of a class's n records holding a word, and p of all records, the word's weight is
-log(1 + (m / n) / (SMOOTHING p)): its chance in the class, smoothed toward p as in the RDP
-classifier (Wang et al. 2007), over its chance in a class that never showed it.
+log(s + (m / n) / (SMOOTHING p)): its chance in the class, smoothed toward p as in the RDP
+classifier (Wang et al. 2007), over its chance in a large class that never showed it. s is 1 for a
+large class and more for a small one, which has shown less of its variety.
 """
 
 import math
@@ -14,16 +15,20 @@ from dnaclass.runtime.kernel import kernel
 
 SMOOTHING = 0.01
 WEIGHT_UNIT = 1 / 256
+_LARGE_CLASS = 16
 
 
 def word_weights(holders: Ints, sizes: Ints, by_share: bool) -> Floats:
     """(words, classes) -> the same. Without `by_share`, one holder counts as much as all."""
-    overall = (holders.sum(axis=1, dtype=np.float32, keepdims=True) + 0.5) / float(sizes.sum() + 1)
+    in_all = holders.sum(axis=1, dtype=np.float32, keepdims=True)
+    records = np.maximum(sizes, 1).astype(np.float32)
     chances: Array = holders.astype(np.float32) if by_share else (holders > 0).astype(np.float32)
     if by_share:
-        chances /= np.maximum(sizes, 1).astype(np.float32)
-    chances /= SMOOTHING * overall
-    np.log1p(chances, out=chances)
+        chances /= records
+    chances /= SMOOTHING * (in_all + 0.5) / float(sizes.sum() + 1)
+    chances += np.sqrt(np.maximum(1, _LARGE_CLASS / records))
+    chances[in_all[:, 0] == 0] = 1  # a word that no record holds says nothing
+    np.log(chances, out=chances)
     return chances
 
 

@@ -69,7 +69,7 @@ class _Workers(Generic[Item, Result]):
         weigh: Callable[[Item], int],
     ) -> None:
         self._function, self._items, self._weigh = function, items, weigh
-        self._unstarted, self._most_in_flight = threads, 2 * threads + 1
+        self._threads, self._started = threads, 0
         self._turn, self._room = threading.Lock(), threading.Condition()
         self._weights: deque[int] = deque()  # of the items whose results have yet to be used
         self._outcomes: SimpleQueue[Future[Result] | None] = SimpleQueue()  # None ends them
@@ -90,8 +90,9 @@ class _Workers(Generic[Item, Result]):
                 self._room.notify()
 
     def _start_another(self) -> None:
-        if self._unstarted:
-            self._unstarted -= 1
+        """Only if all may be busy: each thread keeps memory of its own."""
+        if self._started < self._threads and self._started <= len(self._weights):
+            self._started += 1
             threading.Thread(target=self._work, daemon=True).start()
 
     def _work(self) -> None:
@@ -123,4 +124,4 @@ class _Workers(Generic[Item, Result]):
             return item
 
     def _has_room(self) -> bool:
-        return len(self._weights) < self._most_in_flight and sum(self._weights) <= _BYTES_IN_FLIGHT
+        return len(self._weights) <= 2 * self._threads and sum(self._weights) <= _BYTES_IN_FLIGHT
