@@ -170,6 +170,16 @@ def test_auto_prefers_the_quicker_rule_only_when_it_is_nearly_as_good():
     assert candidate(bayes, 885).merit < candidate(fisher, 900).merit < candidate(bayes, 895).merit
 
 
+def test_backing_off_works_with_little_training_data():
+    def records(count, length, seed):
+        rng = random.Random(seed)
+        return [random_dna(length, gc, rng) for gc in (0.4, 0.6) for _ in range(count)]
+
+    model = dnaclass.train(records(10, 400, 0), labels=[*"a" * 10, *"b" * 10], auto=True)
+    (trial,) = (each for each in model.validation.trials if "backing off" in each.features)
+    assert trial.accuracy_on_reads > 0.9
+
+
 def test_auto_is_deterministic_for_any_threads():
     files = io.BytesIO(), io.BytesIO()
     species_model().write(files[0])

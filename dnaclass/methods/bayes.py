@@ -40,9 +40,9 @@ def prior_costs(priors: Floats, k: int) -> Floats:
     return -2 * k * np.log(priors)
 
 
-def log_odds(counts: Ints) -> Floats:
-    """Each word's log frequency in each class, less its mean over the classes."""
-    logs = np.log((counts + 1) / (counts + 1).sum(axis=0))
+def log_odds(counts: Array) -> Floats:
+    """Each word's log frequency in each class, less its mean over them. Counts are positive."""
+    logs = np.log(counts / counts.sum(axis=0))
     return (logs - logs.mean(axis=1, keepdims=True)).astype(np.float32)  # type: ignore[no-any-return]
 
 

@@ -21,7 +21,8 @@ DEFAULT_K = 8
 MAX_WORDS_BY_CLASSES = 100_000_000
 # Backing off adds the log odds of the shorter words at a word's centre, with these weights. The
 # 4-mers' is negative, as overlapping 8-mers count base composition too often.
-_BACK_OFF = {8: 8.0, 4: -12.0}
+_BACK_OFF = {8: 16.0, 4: -22.0}
+_EXPECTED_COUNT = 8  # what the average 8-mer gets on top of its count
 
 
 @dataclass
@@ -44,6 +45,22 @@ def occurrences(batches: Iterable[Examples], k: int, classes: int) -> Ints:
     for batch in batches:
         add_occurrences(batch.records.letters, batch.labels, k, counts)
     return counts[:-1]
+
+
+def back_off_odds(counts: Ints) -> dict[int, Floats]:
+    """From the counts of 8-mers, the weighted log odds of 8-mers and of 4-mers.
+
+    8-mers are smoothed toward what their class's 4-mers lead one to expect. Otherwise scarce ones
+    would lose the composition that the 4-mers then take away again.
+    """
+    classes = counts.shape[1]
+    fours = counts.reshape(4**4, -1, classes).sum(axis=1) + 1
+    last_base = fours.reshape(-1, 4, classes) / fours.reshape(-1, 4, classes).sum(1, keepdims=True)
+    expected = fours / fours.sum(axis=0)
+    while len(expected) < len(counts):
+        expected = (expected.reshape(-1, 4**3, 1, classes) * last_base).reshape(-1, classes)
+    eights = counts + _EXPECTED_COUNT * len(counts) * expected
+    return {k: _BACK_OFF[k] * log_odds(each) for k, each in ((8, eights), (4, fours))}
 
 
 def outside(batches: Iterable[Examples], fold: int | None) -> Iterator[Examples]:
@@ -93,13 +110,12 @@ class WordLearner(Learner):
         return holders[:-1], sizes
 
     def _shorter_odds(self, without: int | None) -> dict[int, Floats]:
-        odds = {}
-        for k, weight in _BACK_OFF.items() if self._recipe.backs_off else ():
-            counts = occurrences(outside(self._batches, without), k, len(self._priors))
-            if self._recipe.strand == "both":
-                counts = counts + counts[reverse_complements(np.arange(4**k), k)]
-            odds[k] = weight / 2 * log_odds(counts)
-        return odds
+        if not self._recipe.backs_off:
+            return {}
+        counts = occurrences(outside(self._batches, without), 8, len(self._priors))
+        if self._recipe.strand == "both":
+            counts = counts + counts[reverse_complements(np.arange(4**8), 8)]
+        return {k: odds / 2 for k, odds in back_off_odds(counts).items()}  # each has two centres
 
     def _scorer(self, holders: Ints, sizes: Ints, without: int | None) -> WordScorer:
         recipe, shorter = self._recipe, self._shorter_odds(without)
