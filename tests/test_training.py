@@ -91,6 +91,19 @@ def test_two_genomes_train_as_they_are():
     )
 
 
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_phage_beside_genomes_is_cut_too_wherever_it_stands(place):
+    rng = random.Random(0)
+    phage = random_dna(20_000, 0.5, rng)
+    classes = [("ecoli", random_dna(120_000, 0.5, rng)), ("aureus", random_dna(110_000, 0.3, rng))]
+    classes.insert(place, ("phage", [phage, random_dna(1_999, 0.5, rng)]))
+    model = dnaclass.train(dict(classes), k=8, method="fisher", shrinkage=0.03)
+    assert model.sizes == [110, 120, 21]
+    assert "Cut 3 records into pieces of 1,000 bases." in model.inspect()["notes"]
+    pieces = [phage[start : start + 1_000] for start in range(300, 19_000, 700)]
+    assert set(model.classify(pieces)["class"]) == {"phage"}
+
+
 def test_streamed_moments_give_the_fit_of_all_the_records(monkeypatch):
     fasta = labelled_fasta(THREE, 400, 60)
     whole = dnaclass.train(fasta, folds="loo").classify(fasta, method="mahalanobis", scores=True)

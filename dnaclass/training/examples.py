@@ -1,5 +1,7 @@
 """Labelled records, and a temporary file that lets training read them more than once."""
 
+import contextlib
+import copy
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -46,11 +48,20 @@ class Spool:
     """Batches of examples in memory while they are few, and on disk after that."""
 
     def __init__(self) -> None:
+        self._open()
+
+    def _open(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
         self._layouts: list[list[tuple[np.dtype[np.generic], tuple[int, ...]]]] = []
 
     def close(self) -> None:
         self._file.close()
+
+    def emptied(self) -> Iterator[Examples]:
+        """Take out the batches so far. Others may be appended meanwhile."""
+        with contextlib.closing(copy.copy(self)) as former:
+            self._open()
+            yield from former
 
     def append(self, examples: Examples) -> None:
         records = examples.records

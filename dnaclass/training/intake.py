@@ -99,9 +99,14 @@ class _Intake:
         self._census = Census(is_bounded=not (options.groups or options.folds == "loo"))
         self._space: Space | None = None
         self._has_sequences = False
-        self._count = self._bases = self._ungrouped = self._dropped = self._cut = 0
+        self._ungrouped = self._dropped = 0
         self._dropped_ids: list[str] = []
         self._remarks: list[str] = []
+        self._longest_whole = options.fragment or LONG_RECORD
+        self._start_tallies()
+
+    def _start_tallies(self) -> None:
+        self._count = self._bases = self._cut = 0
         self._lengths: set[int] = set()  # at most the least and the greatest
         # For each class: its examples, the records that gave them, and the most from one record.
         self._tallies = np.zeros((3, 0), np.int64)
@@ -159,8 +164,25 @@ class _Intake:
             groups[:] = [self._groups.get(name, -1) for name in records.ids.strings()]
             self._ungrouped += int(np.count_nonzero(groups < 0))
         self._census.add(keys, labels, groups)
-        whole = Examples(records, labels, keys, np.full(len(keys), np.nan), np.zeros_like(keys))
-        pieces = np.zeros(len(records), np.int64)
+        if self._has_sequences and not (self._cut or self._options.fragment):
+            self._look_for_genomes(records.lengths)
+        self._store(
+            Examples(records, labels, keys, np.full(len(keys), np.nan), np.zeros_like(keys))
+        )
+
+    def _look_for_genomes(self, lengths: Ints) -> None:
+        """With the first, shorter records are cut too, even those already stored.
+
+        Left whole, a phage would be one odd example among thousands of pieces, and never be called.
+        """
+        if lengths.max() > LONG_RECORD:
+            self._longest_whole = 2 * DEFAULT_FRAGMENT - 1
+            self._start_tallies()
+            for whole in self._spool.emptied():
+                self._store(whole)
+
+    def _store(self, whole: Examples) -> None:
+        labels, pieces = whole.labels, np.zeros(len(whole), np.int64)
         for rows, examples in self._fragments(whole):
             self._spool.append(examples)
             pieces += np.bincount(rows, minlength=len(pieces))
@@ -178,7 +200,7 @@ class _Intake:
     def _fragments(self, whole: Examples) -> Iterator[tuple[Ints, Examples]]:
         """The examples with long records in pieces, and the row that each came from."""
         lengths, fragment = whole.records.lengths, self._options.fragment
-        is_long = (lengths > (fragment or LONG_RECORD)) & self._has_sequences
+        is_long = (lengths > self._longest_whole) & self._has_sequences
         if not is_long.any():
             yield np.arange(len(whole)), whole
             return
