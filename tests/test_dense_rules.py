@@ -13,7 +13,9 @@ from dnaclass.methods.gaussian import RULES, GaussianFit, Recipe
 from dnaclass.methods.leave_one_out import leave_one_out
 from dnaclass.methods.metrics import Agreement
 from dnaclass.methods.moments import Moments
+from dnaclass.methods.rules import ClassMetricRule, MatrixMap
 from dnaclass.runtime.arrays import product
+from dnaclass.runtime.threads import single_threaded_blas
 from dnaclass.settings import TrainOptions
 
 
@@ -107,10 +109,26 @@ def test_the_rank_one_update_equals_refitting(method, estimator, classes, width)
 def test_a_rows_product_does_not_depend_on_its_neighbours(width, columns):
     random = np.random.default_rng(0)
     rows, matrix = random.normal(size=(500, width)), random.normal(size=(width, columns))
-    whole = product(rows, matrix)
+    with single_threaded_blas():  # as in every job
+        whole = product(rows, matrix)
+        for start, stop in [(0, 1), (7, 9), (5, 300), (191, 500)]:
+            assert np.array_equal(product(rows[start:stop], matrix), whole[start:stop])
     np.testing.assert_allclose(whole, rows @ matrix, atol=1e-10)
-    for start, stop in [(0, 1), (7, 9), (5, 300), (191, 500)]:
-        assert np.array_equal(product(rows[start:stop], matrix), whole[start:stop])
+
+
+@pytest.mark.parametrize("width", [4, 7])
+def test_single_precision_distances_are_close_and_ignore_neighbours(width, both_ways):
+    random = np.random.default_rng(0)
+    rows, means = random.normal(size=(1100, width)), random.normal(size=(3, width))
+    matrices = [np.triu(random.normal(size=(width, width - label))) for label in range(3)]
+    precisions = [np.float32, np.float64, np.float32]
+    mappings = [MatrixMap(m.astype(p)) for m, p in zip(matrices, precisions, strict=True)]
+    rule = ClassMetricRule(means, mappings, np.arange(1.0, 4.0))
+    whole = rule.costs(rows)
+    expected = [(((rows - means[c]) @ matrices[c]) ** 2).sum(axis=1) + c + 1 for c in range(3)]
+    np.testing.assert_allclose(whole.T, expected, rtol=1e-5)
+    for start, stop in [(0, 1), (7, 9), (1001, 1100)]:
+        assert np.array_equal(rule.costs(rows[start:stop]), whole[start:stop])
 
 
 def test_decisions(both_ways):

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from dnaclass.methods.single_precision import TILE, Distance, by_feature
 from dnaclass.runtime.arrays import Floats, product
 from dnaclass.runtime.kernel import kernel, unsigned
 from dnaclass.runtime.lazy import lazy
@@ -22,8 +23,7 @@ class MatrixMap:
     matrix: Floats  # (features, dimensions)
 
     def apply(self, rows: Floats) -> Floats:
-        rows = rows.astype(self.matrix.dtype, copy=False)
-        out = np.empty((len(rows), self.matrix.shape[1]), rows.dtype)
+        out = np.empty((len(rows), self.matrix.shape[1]))
         for columns, panel in self._panels:
             product(rows[:, : len(panel)], panel, out[:, columns])
         return out
@@ -115,17 +115,28 @@ class ClassMetricRule:
     offsets: Floats
 
     @lazy
-    def _centres(self) -> list[Floats]:
-        gaps = self.means - self.means[0]
-        return [each.apply(gap[None])[0] for each, gap in zip(self.mappings, gaps, strict=True)]
+    def _targets(self) -> tuple[dict[int, Floats], dict[int, Distance]]:
+        """By class: its mapped centre, or else what measures its distance in single precision."""
+        centres, distances = {}, {}
+        for label, mapping in enumerate(self.mappings):
+            gap = self.means[label] - self.means[0]
+            if isinstance(mapping, MatrixMap) and mapping.matrix.dtype == np.float32:
+                distances[label] = Distance(mapping.matrix, gap)
+            else:
+                centres[label] = mapping.apply(gap[None])[0]
+        return centres, distances
 
     def costs(self, features: Floats) -> Floats:
+        centres, distances = self._targets
         costs = np.zeros((len(features), len(self.means)))
         shifted = np.subtract(features, self.means[0], order="C")
-        if all(isinstance(m, MatrixMap) and m.matrix.dtype == np.float32 for m in self.mappings):
-            shifted = shifted.astype(np.float32)  # once, instead of for each class
-        for label, (mapping, centre) in enumerate(zip(self.mappings, self._centres, strict=True)):
-            _add_distances(mapping.apply(shifted), centre, self.offsets[[label]], costs, label)
+        for label, centre in centres.items():
+            points = self.mappings[label].apply(shifted)
+            _add_distances(points, centre, self.offsets[[label]], costs, label)
+        for start in range(0, len(costs) if distances else 0, TILE):
+            columns = by_feature(shifted[start : start + TILE])
+            for label, distance in distances.items():
+                costs[start : start + TILE, label] = distance.squared(columns) + self.offsets[label]
         return costs
 
 
@@ -137,7 +148,7 @@ def _add_distances(
     for row in range(len(points)):
         distance = other = 0.0  # two sums, as each addition waits for the one before
         for axis in range(len(centre)):
-            gap = float(np.float64(points[row, axis]) - centre[axis])
+            gap = float(points[row, axis] - centre[axis])
             distance, other = other, distance + gap * gap
         distance += other
         for column in range(len(offsets)):
