@@ -137,6 +137,16 @@ def test_cv_output_has_the_columns_of_classify_with_scores():
     assert wrong == ["A4", "A17"]
 
 
+def test_one_long_record_beside_many_short_ones_leads_to_fragment():
+    write(
+        "in.fa", labelled_fasta({"genes": 0.5}, 40, 500) + labelled_fasta({"phage": 0.4}, 1, 9000)
+    )
+    assert "phage. Try --fragment 1000." in run("train", "in.fa").stderr
+    with pytest.raises(dnaclass.DnaclassError, match=r"records of phage .* --fragment"):
+        dnaclass.train("in.fa", auto=True)
+    assert dnaclass.train("in.fa", auto=True, fragment=1000).sizes == [40, 9]
+
+
 def test_a_class_of_one_record_is_reported_as_not_validated():
     model = dnaclass.train(labelled_fasta({"a": 0.3, "b": 0.5}) + labelled_fasta({"lone": 0.9}, 1))
     assert any(

@@ -1,13 +1,13 @@
 """--auto: race candidates by cross-validation, away from fold 0, which is kept for reporting."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from dnaclass.classifiers import Scorer
-from dnaclass.errors import DnaclassError, TooLargeError
+from dnaclass.errors import DnaclassError, TooLargeError, some
 from dnaclass.features.blocks import Block, Blocks
 from dnaclass.features.words import hold_a_word
 from dnaclass.model import Trial
@@ -102,6 +102,13 @@ def _lead(one: Flags, two: Flags) -> float:
     return (int(one.sum()) - int(two.sum())) / math.sqrt(max(1, int(np.sum(one != two))))
 
 
+def _too_few_records(classes: Sequence[str] = ()) -> DnaclassError:
+    return DnaclassError(
+        f"--auto has too few separate records {f'of {some(classes)} ' * bool(classes)}to compare "
+        "candidates on. Add records, cut long ones with --fragment, or train without --auto."
+    )
+
+
 class _Round:
     """Scores candidates on the same held-out records."""
 
@@ -117,10 +124,7 @@ class _Round:
                 reads = cropped(examples, rows[lengths[rows] > 2 * _READ], _READ, options.seed)
                 self._views[fold] = [View(rows, examples.records[rows], 0), reads]
         if not self._views:
-            raise DnaclassError(
-                "--auto has too few separate records to compare candidates on. Add records, cut "
-                "them up with --fragment, or train without --auto."
-            )
+            raise _too_few_records()
 
     def _judge(self, fold: int, scorer: Scorer) -> list[Flags]:
         return [
@@ -190,7 +194,9 @@ def _race(
 def choose_learner(
     data: TrainingSet, sample: Examples, priors: Floats, options: TrainOptions
 ) -> tuple[Learner, list[Trial]]:
-    candidates = _race(_candidates(data, sample, options), _pool(sample), priors, options)
+    candidates = _race(
+        _candidates(data, sample, options), _pool(sample, data.classes), priors, options
+    )
     running = [candidate for candidate in candidates if not candidate.outcome]
     free = [candidate for candidate in running if not candidate.is_positional]
     for candidate in free:
@@ -240,11 +246,16 @@ def _first_that_fits(
     return None
 
 
-def _pool(sample: Examples) -> Examples:
+def _pool(sample: Examples, classes: list[str]) -> Examples:
     """The records that may take part in the choice, in at least three folds if they can be."""
     pool = sample[sample.folds != 0]
     if len(np.unique(pool.folds)) < 3:
         pool.folds = pool.chance_folds(4)
+    # Judged on one class alone, the winner would be a rule that never calls the others.
+    labels = np.unique([pool.labels, pool.folds], axis=1)[0]
+    is_judged = np.bincount(labels, minlength=len(classes)) > 1
+    if is_judged.sum() < 2:
+        raise _too_few_records([classes[label] for label in np.flatnonzero(~is_judged)])
     return pool
 
 

@@ -34,6 +34,7 @@ _SAMPLE_CELLS = 10_000_000
 _LEAST_SAMPLE = 1_000
 _ENOUGH_TO_CALIBRATE = 1_500
 _DRAWN_RECORDS = 600
+_WORTH_CUTTING = 5_000
 
 
 @dataclass
@@ -152,9 +153,13 @@ class _Job:
             scheme += f", scored on a sample of {counted(count, 'record')}"
         recall = next(iter(held_out.values())).recall
         if unseen := [self.data.classes[label] for label in np.flatnonzero(np.isnan(recall))]:
+            lengths = sample.records.lengths[np.isnan(recall)[sample.labels]]
+            could_cut = (
+                self.data.has_sequences and lengths.min(initial=_WORTH_CUTTING) >= _WORTH_CUTTING
+            )
             self._warn(
                 f"{counted(len(unseen), 'class')} not validated, with too few separate records to "
-                f"have one held out: {some(unseen)}."
+                f"have one held out: {some(unseen)}." + " Try --fragment 1000." * bool(could_cut)
             )
 
         def fitted(method: str) -> Result:
