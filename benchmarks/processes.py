@@ -73,12 +73,13 @@ def run(command: Command, output: Path = Path(os.devnull)) -> Cost:
         return Cost(seconds, int(peak.read_text()) * 1024 / 1e6)
 
 
-def measure(command: Command, repeats: int) -> Cost:
-    """The median time and the highest peak of memory."""
-    costs = [run(command) for _ in range(repeats)]
-    return Cost(
-        statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs)
-    )
+def measure(commands: list[Command], repeats: int) -> list[Cost]:
+    """Each one's median time and highest peak. They take turns, so a slow spell hits all alike."""
+    rounds = [[run(command) for command in commands] for _ in range(repeats)]
+    return [
+        Cost(statistics.median(c.seconds for c in costs), max(c.megabytes for c in costs))
+        for costs in zip(*rounds, strict=True)
+    ]
 
 
 def output_lines(command: Command) -> list[str]:

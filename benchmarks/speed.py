@@ -1,7 +1,6 @@
 """Time dnaclass beside its peers: whole process, two threads, warm file cache."""
 
 import argparse
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,9 +25,6 @@ Ratio is the peer's time over that of dnaclass; of two peers, the faster counts.
 peer that ran on a tenth of the input, so that its start-up counts ten times; `--full-peers` gives
 it the whole. "Times a scan" is the time of dnaclass over that of `seqkit stats` on the same input.
 """
-
-# Several rows share a peer's command or a scan.
-measure_once = functools.cache(measure)
 
 
 @dataclass(frozen=True)
@@ -186,42 +182,38 @@ WORK = [
 ]
 
 
-def time_peers(
-    work: Work, options: argparse.Namespace, report: Report, cells: dict[str, str]
-) -> float | None:
-    """Fill the Peer cell, and return the best time for the whole input."""
-    factor = 10 if work.slow_peer and not options.full_peers else 1
-    times = []
-    for peer in work.peers:
-        add_entry(cells, "Peer", peer.name)
-        with report.attempt(cells, "Peer"):
-            command = peer.command(*work.paths(options.scale / factor))
-            cost = measure_once(command, options.repeats)
-            mark = f"{factor} x " if factor > 1 else ""
-            cells["Peer"] += f" {mark}{cost.seconds:.2f} s, {cost.megabytes:.0f} MB"
-            times.append(factor * cost.seconds)
-    return min(times, default=None)
+def warmed(command: Command) -> Command:
+    """One run fills the file cache and that of compiled kernels, and shows that it works."""
+    run(command)
+    return command
 
 
 def time_work(
     work: Work, options: argparse.Namespace, report: Report, cells: dict[str, str]
 ) -> None:
     paths = work.paths(options.scale)
-    command = work.command(*paths)
-    run(command)  # Fills the file cache and the cache of compiled kernels.
-    seconds, megabytes = measure_once(command, options.repeats)
+    factor = 10 if work.slow_peer and not options.full_peers else 1
+    commands = {"dnaclass": warmed(work.command(*paths))}
+    for peer in () if options.no_peers else work.peers:
+        with report.attempt(cells, "Peer"):
+            commands[peer.name] = warmed(peer.command(*work.paths(options.scale / factor)))
+    if paths and work.scan and not options.no_peers:
+        with report.attempt(cells, "Times a scan"):
+            commands["scan"] = warmed(peers.SCAN.command(*paths))
+    costs = dict(zip(commands, measure([*commands.values()], options.repeats), strict=True))
+    seconds, megabytes = costs.pop("dnaclass")
     cells.update({"dnaclass": f"{seconds:.2f} s", "Peak memory": f"{megabytes:.0f} MB"})
     if work.most_seconds:
         cells["Target"] = f"{work.most_seconds} s{verdict(seconds <= work.most_seconds)}"
-    if options.no_peers:
-        return
-    if peer_seconds := time_peers(work, options, report, cells):
-        ratio = peer_seconds / seconds
+    if scan := costs.pop("scan", None):
+        cells["Times a scan"] = f"{seconds / scan.seconds:.1f}"
+    for name, cost in costs.items():
+        add_entry(cells, "Peer", name)
+        mark = f"{factor} x " if factor > 1 else ""
+        cells["Peer"] += f" {mark}{cost.seconds:.2f} s, {cost.megabytes:.0f} MB"
+    if costs:
+        ratio = factor * min(cost.seconds for cost in costs.values()) / seconds
         cells.update(goal_cells(ratio, work.target, work.aim, "{:.2g}x"), Ratio=f"{ratio:.2f}x")
-    if paths and work.scan:
-        with report.attempt(cells, "Times a scan"):
-            scan = measure_once(peers.SCAN.command(*paths), options.repeats)
-            cells["Times a scan"] = f"{seconds / scan.seconds:.1f}"
 
 
 def main() -> None:

@@ -180,7 +180,7 @@ def time_case(case: Case, scale: float, repeats: int) -> dict[str, str]:
     paths = [data.path(scale) for data in case.data]
     if paths:
         run(("cat", *paths))  # Fills the file cache.
-    cost = measure(case.command(paths, scale), repeats)
+    [cost] = measure([case.command(paths, scale)], repeats)
     megabytes = sum(path.stat().st_size for path in paths) / 1e6
     return {
         "Seconds": f"{cost.seconds:.2f}",
