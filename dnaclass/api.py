@@ -5,11 +5,12 @@ import os
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
-from dnaclass.classification import Classification
-from dnaclass.comparison import Comparison
 from dnaclass.formats.rows import Column, Values, as_arrays
 from dnaclass.formats.sources import Inputs, as_sources
-from dnaclass.model import FittedModel, load_model
+from dnaclass.jobs.classify import Classification
+from dnaclass.jobs.compare import Comparison
+from dnaclass.jobs.tabulate import Tabulation
+from dnaclass.model.fitted import FittedModel, load_model
 from dnaclass.runtime.arrays import Array
 from dnaclass.settings import (
     ClassifyOptions,
@@ -19,7 +20,6 @@ from dnaclass.settings import (
     Path,
     TrainOptions,
 )
-from dnaclass.tabulation import Tabulation
 
 Table: TypeAlias = dict[str, Array]  # a column for each name, as pandas.DataFrame accepts
 Fields = ParamSpec("Fields")
@@ -59,13 +59,13 @@ class Model(FittedModel):
     @_method_keywords_of(EvaluateOptions)
     def evaluate(self, inputs: Inputs, /, **options: Any) -> dict[str, Any]:
         """Accuracy, MCC, the confusion matrix and more, on labelled records."""
-        from dnaclass.evaluation import evaluate
+        from dnaclass.jobs.evaluate import evaluate
 
         return evaluate(self, as_sources(inputs), EvaluateOptions(**options)).as_json()
 
     def inspect(self) -> dict[str, Any]:
         """What the model holds and how it decides."""
-        from dnaclass.inspection import inspect_model
+        from dnaclass.jobs.inspect import inspect_model
 
         return inspect_model(self)
 

@@ -15,10 +15,10 @@ from dnaclass.features.columns import Space
 from dnaclass.features.composition import Composition, Projector
 from dnaclass.features.records import Records
 from dnaclass.features.weights import WeightTable
-from dnaclass.methods.bayes import costs_per_word
-from dnaclass.methods.confidence import Calibration
-from dnaclass.methods.outliers import Limits
-from dnaclass.methods.rules import MatrixMap, Rule, SharedMetricRule
+from dnaclass.numerics.confidence import Calibration
+from dnaclass.numerics.limits import Limits
+from dnaclass.numerics.rules import MatrixMap, Rule, SharedMetricRule
+from dnaclass.numerics.word_odds import costs_per_word
 from dnaclass.runtime.arrays import Floats, Ints
 from dnaclass.runtime.lazy import lazy
 

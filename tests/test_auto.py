@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import dnaclass
-from dnaclass.methods.ridge import OptimalScoring
-from dnaclass.methods.sparse_matrix import SparseMatrix
+from dnaclass.numerics.optimal_scoring import OptimalScoring
+from dnaclass.numerics.sparse_matrix import SparseMatrix
 from dnaclass.training import auto
 
 

@@ -8,12 +8,12 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from dnaclass.methods.confidence import POSTERIOR, fit_sharpness
-from dnaclass.methods.gaussian import RULES, GaussianFit, Recipe
-from dnaclass.methods.leave_one_out import leave_one_out
-from dnaclass.methods.metrics import Agreement
-from dnaclass.methods.moments import Moments
-from dnaclass.methods.rules import ClassMetricRule, MatrixMap
+from dnaclass.numerics.confidence import POSTERIOR, fit_sharpness
+from dnaclass.numerics.discriminants import RULES, GaussianFit, Recipe
+from dnaclass.numerics.leave_one_out import leave_one_out
+from dnaclass.numerics.metrics import Agreement
+from dnaclass.numerics.moments import Moments
+from dnaclass.numerics.rules import ClassMetricRule, MatrixMap
 from dnaclass.runtime.arrays import product
 from dnaclass.runtime.threads import single_threaded_blas
 from dnaclass.settings import TrainOptions

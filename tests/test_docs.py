@@ -87,8 +87,8 @@ def test_python_examples():
     assert tried and not failed
 
 
-def test_the_reference_names_every_option():
-    named = set(re.findall(r"(?<![\w-])--?[\w-]+", (ROOT / "docs" / "commands.md").read_text()))
+def test_the_manual_names_every_option():
+    named = set(re.findall(r"(?<![\w-])--?[\w-]+", "".join(page.read_text() for page in PAGES)))
     parameters = (each for command in main.commands.values() for each in command.params)
     options = {name for each in parameters if isinstance(each, click.Option) for name in each.opts}
     assert options - named == set()

@@ -13,8 +13,8 @@ from conftest import DATA, ROOT, write
 
 import dnaclass
 from dnaclass.errors import DnaclassError
-from dnaclass.formats import archive
-from dnaclass.model import STORED_TYPES
+from dnaclass.model import archive
+from dnaclass.model.fitted import STORED_TYPES
 
 QUERY = DATA / "artificial.fasta"
 KEPT = sorted((ROOT / "tests" / "models").glob("*.dnaclass"))

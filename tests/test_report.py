@@ -16,10 +16,10 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 import dnaclass
-from dnaclass.classification import Classification
-from dnaclass.comparison import Comparison, Votes
-from dnaclass.evaluation import evaluate
 from dnaclass.formats.stream import Source
+from dnaclass.jobs.classify import Classification
+from dnaclass.jobs.compare import Comparison, Votes
+from dnaclass.jobs.evaluate import evaluate
 from dnaclass.report.boundaries import Slice
 from dnaclass.report.disputes import NAMED, DisputeFigure
 from dnaclass.report.output import write_plot, write_report

@@ -57,12 +57,12 @@ def classify(
       dnaclass classify --paired R1.fq.gz R2.fq.gz --split sorted -o calls.tsv.gz
       dnaclass classify --window 5000 genome.fa -o islands.bed
     """
-    from dnaclass.classification import Calls, ClassCounts, Classification
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
     from dnaclass.formats.bed import BedRuns
     from dnaclass.formats.outputs import open_output, refuse_overlap
     from dnaclass.formats.split import open_split
+    from dnaclass.jobs.classify import Calls, ClassCounts, Classification
 
     options = ClassifyOptions(**shared.given(given))
     format = results.format_name(format, output, bool(options.window))

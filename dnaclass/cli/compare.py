@@ -11,7 +11,7 @@ from dnaclass.errors import counted
 from dnaclass.settings import CompareOptions
 
 if TYPE_CHECKING:
-    from dnaclass.comparison import VoteCounts
+    from dnaclass.jobs.compare import VoteCounts
 
 _SHOWN_CLASSES = 12
 
@@ -46,9 +46,9 @@ def compare(
     """
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
-    from dnaclass.comparison import Comparison, VoteCounts
-    from dnaclass.contest import query_sources
     from dnaclass.formats.outputs import refuse_overlap
+    from dnaclass.jobs.compare import Comparison, VoteCounts
+    from dnaclass.jobs.contest import query_sources
 
     sources, path = choose.sources_or_contest(inputs, contest, False), choose.model_path(model)
     refuse_overlap([output or "-", plot, report], [path, *(source.path for source in sources)])

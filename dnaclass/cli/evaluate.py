@@ -37,10 +37,10 @@ def evaluate(
       dnaclass evaluate ecoli=other_ecoli.fq saureus=other_saureus.fq --report check.html
       dnaclass evaluate test.csv --format json
     """
-    from dnaclass import evaluation
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
     from dnaclass.formats.outputs import refuse_overlap
+    from dnaclass.jobs import evaluate as evaluation
 
     options = EvaluateOptions(**shared.given(given))
     sources, path = choose.sources_or_stdin(inputs, labelled=True), choose.model_path(model)

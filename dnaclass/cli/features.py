@@ -39,7 +39,7 @@ def features(
     from dnaclass.cli import results
     from dnaclass.cli.inputs import sources_or_stdin
     from dnaclass.formats.outputs import refuse_overlap
-    from dnaclass.tabulation import Tabulation
+    from dnaclass.jobs.tabulate import Tabulation
 
     job, sources = Tabulation(k, strand or "forward", threads), sources_or_stdin(inputs)
     refuse_overlap([output or "-"], [source.path for source in sources])

@@ -11,9 +11,9 @@ import click
 
 from dnaclass import api
 from dnaclass.cli import terminal
-from dnaclass.contest import training_source
 from dnaclass.errors import DnaclassError, UsageError, some
 from dnaclass.formats.stream import Source
+from dnaclass.jobs.contest import training_source
 
 DEFAULT_MODEL = "model.dnaclass"
 _PATIENCE = 1.0  # seconds of silence on standard input before saying that we wait

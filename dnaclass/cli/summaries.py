@@ -5,7 +5,7 @@ from typing import IO, Any
 
 from dnaclass.cli.terminal import percent, table
 from dnaclass.errors import counted, printable, some
-from dnaclass.model import FittedModel, Result
+from dnaclass.model.fitted import FittedModel, Result
 
 SHOWN = 20  # classes, features or rows in a summary; JSON has them all
 

@@ -101,9 +101,9 @@ def train(
     from dnaclass import api
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
-    from dnaclass.contest import training_source
     from dnaclass.formats.outputs import open_output, refuse_overlap
-    from dnaclass.labels import CONTEST_NUMBERS
+    from dnaclass.jobs.contest import training_source
+    from dnaclass.labels.labeller import CONTEST_NUMBERS
 
     given = shared.given(given)
     TrainOptions(**given)  # bad usage comes before any waiting for input
@@ -135,7 +135,7 @@ def train(
 
 def _replaced(path: str) -> tuple[str, bool] | None:
     """What is at `path` now, and whether it is a contest model."""
-    from dnaclass.model import load_model
+    from dnaclass.model.fitted import load_model
 
     if not os.path.isfile(path) or not os.path.getsize(path):
         return None

@@ -12,6 +12,7 @@ import numpy as np
 
 from dnaclass.errors import TooLargeError
 from dnaclass.features.words import STRETCH, read_words, reverse_complement, word_name
+from dnaclass.formats.stored import Stored
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Flags, Floats, Ints
 from dnaclass.runtime.kernel import heavy_kernel, inlined, unsigned
@@ -26,7 +27,7 @@ _FORWARD, _CANONICAL, _EACH_STRAND = range(3)
 
 
 @dataclass
-class Block:
+class Block(Stored, tag="block", keys="pattern bin"):
     pattern: str  # 1 for a base that counts, 0 for a gap
     bin: int = 0  # positions in a bin; 0 if position does not matter
 
@@ -36,7 +37,7 @@ class Block:
 
 
 @dataclass
-class Blocks:
+class Blocks(Stored, tag="blocks", keys="blocks strand length"):
     blocks: list[Block]
     strand: str
     length: int = 0  # of every record, if any block is position-specific
@@ -118,7 +119,7 @@ class Blocks:
 
 
 @dataclass
-class BlockWeights:
+class BlockWeights(Stored, tag="block-weights", keys="blocks vocabulary weights"):
     blocks: Blocks
     vocabulary: Ints  # the column that each row of `weights` belongs to
     weights: Floats  # (vocabulary, dimensions)

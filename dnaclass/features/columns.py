@@ -10,12 +10,13 @@ from dnaclass.features.composition import Composition
 from dnaclass.features.records import UNKNOWN_LENGTH, Records
 from dnaclass.formats.batch import Batch, SequenceBatch
 from dnaclass.formats.numbers import parse_numbers
+from dnaclass.formats.stored import Stored
 from dnaclass.formats.table import TableBatch
 from dnaclass.runtime.arrays import Flags, Floats
 
 
 @dataclass
-class Columns:
+class Columns(Stored, tag="columns", keys="names"):
     names: list[str]
 
     def __str__(self) -> str:

@@ -8,6 +8,7 @@ from dnaclass.features.records import Records
 from dnaclass.features.weights import WeightTable
 from dnaclass.features.words import count_words, reverse_complements, word_names
 from dnaclass.formats.bases import A, C, G, T
+from dnaclass.formats.stored import Stored
 from dnaclass.runtime.arrays import Flags, Floats, product
 from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import MAX_DENSE_K
@@ -16,7 +17,7 @@ BASE_NAMES = ["na", "nt", "ng"]
 
 
 @dataclass
-class Composition:
+class Composition(Stored, tag="composition", keys="ks strand"):
     """A tally holds counts, which add up over mates and contigs: A, C, G and T, and then for each
     k its words and their total. `finish` turns a tally into features, NaN where there is no data.
     """

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.features.words import STRETCH, read_words, reverse_complements
+from dnaclass.formats.stored import Stored
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Floats, Ints
 from dnaclass.runtime.kernel import inlined, kernel, unsigned
@@ -21,7 +22,7 @@ _N_LOG_N = np.arange(4096) * np.log(np.maximum(np.arange(4096), 1))
 
 
 @dataclass
-class MarkovChains:
+class MarkovChains(Stored, tag="markov-chains", keys="k log_chances"):
     k: int  # the order plus one
     log_chances: Ints  # (classes, 4**k + 1): of a word's last base, given the others
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.classifiers import DenseScorer, Scorer
-from dnaclass.methods.rules import Rule
-from dnaclass.model import FittedModel
+from dnaclass.model.fitted import FittedModel
+from dnaclass.numerics.rules import Rule
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 
 _PROBES = np.array([[0.0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1]])

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dnaclass.classifiers import DenseScorer
-from dnaclass.comparison import Comparison
 from dnaclass.formats.texts import decode
+from dnaclass.jobs.compare import Comparison
 from dnaclass.report.boundaries import Slice, plane_scorer
 from dnaclass.report.style import CLASS_STYLES, GREY, METHOD_STYLES, Label
 from dnaclass.runtime.arrays import Array, Flags, Floats

@@ -3,8 +3,8 @@
 import numpy as np
 
 from dnaclass.classifiers import Classifier, plane_features
-from dnaclass.comparison import Comparison, Votes
 from dnaclass.features.records import Records
+from dnaclass.jobs.compare import Comparison, Votes
 from dnaclass.report.boundaries import plane_scorer
 from dnaclass.runtime.arrays import Array, Floats, Ints, row_slices, scrambled
 

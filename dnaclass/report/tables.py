@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnaclass.model import FittedModel
+from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Ints
 
 MOST_ROWS = 100

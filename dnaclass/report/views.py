@@ -6,12 +6,12 @@ from typing import Protocol
 import numpy as np
 from matplotlib.figure import Figure
 
-from dnaclass.classification import NO_NOTE, NOTES, Calls, ClassCounts, Classification
-from dnaclass.comparison import Comparison, VoteCounts, Votes
 from dnaclass.errors import counted
-from dnaclass.evaluation import Evaluation
 from dnaclass.formats.texts import decode
-from dnaclass.model import FittedModel
+from dnaclass.jobs.classify import NO_NOTE, NOTES, Calls, ClassCounts, Classification
+from dnaclass.jobs.compare import Comparison, VoteCounts, Votes
+from dnaclass.jobs.evaluate import Evaluation
+from dnaclass.model.fitted import FittedModel
 from dnaclass.report import charts
 from dnaclass.report.charts import share
 from dnaclass.report.disputes import NAMED, DisputeFigure

@@ -9,14 +9,14 @@ import numpy as np
 from dnaclass.classifiers import Scorer
 from dnaclass.errors import DnaclassError, TooLargeError, some
 from dnaclass.features.blocks import Block, Blocks
+from dnaclass.features.examples import Examples
 from dnaclass.features.words import hold_a_word
-from dnaclass.model import Trial
+from dnaclass.model.fitted import Trial
 from dnaclass.runtime.arrays import Flags, Floats, scrambled
 from dnaclass.runtime.progress import progress
 from dnaclass.runtime.threads import available_cpus, ordered_map
 from dnaclass.settings import TrainOptions
 from dnaclass.training.blocks import MAX_ENTRIES, PENALTIES, BlockLearner, ByLengthLearner
-from dnaclass.training.examples import Examples
 from dnaclass.training.intake import TrainingSet
 from dnaclass.training.learner import Learner, View, calls_of, costs_in_slices
 from dnaclass.training.validation import cropped

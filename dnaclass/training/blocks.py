@@ -6,12 +6,12 @@ import numpy as np
 
 from dnaclass.classifiers import BlockScorer, ByLengthScorer, Scorer
 from dnaclass.errors import TooLargeError
+from dnaclass.families.anatomy import Anatomy
 from dnaclass.features.blocks import Blocks, BlockWeights
-from dnaclass.methods.ridge import OptimalScoring
-from dnaclass.methods.sparse_matrix import SparseMatrix
-from dnaclass.model import Anatomy
+from dnaclass.features.examples import Examples
+from dnaclass.numerics.optimal_scoring import OptimalScoring
+from dnaclass.numerics.sparse_matrix import SparseMatrix
 from dnaclass.runtime.arrays import Flags, Floats, row_slices
-from dnaclass.training.examples import Examples
 from dnaclass.training.learner import SHOWN_FEATURES, Fitted, Learner, calls_of, costs_in_slices
 
 PENALTIES = (9.0, 3.0, 1.0, 0.3, 0.03)

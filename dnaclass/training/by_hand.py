@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from dnaclass.errors import DnaclassError, TooLargeError
 from dnaclass.features.blocks import Block, Blocks
+from dnaclass.features.examples import Examples
 from dnaclass.runtime.arrays import Floats
 from dnaclass.settings import DEFAULT_METHODS, TrainOptions
 from dnaclass.training import dense
-from dnaclass.training.examples import Examples
 from dnaclass.training.intake import TrainingSet
 from dnaclass.training.learner import Learner
 from dnaclass.training.words import DEFAULT_K, WordLearner, WordRecipe

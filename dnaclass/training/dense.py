@@ -4,16 +4,16 @@ import numpy as np
 
 from dnaclass.classifiers import DenseScorer, Scorer
 from dnaclass.errors import TooLargeError, counted, some
+from dnaclass.families.anatomy import Anatomy
 from dnaclass.features.composition import Composition
-from dnaclass.methods.gaussian import RULES, GaussianFit, Recipe, needs_class_covariances
-from dnaclass.methods.leave_one_out import can_update, leave_one_out
-from dnaclass.methods.moments import Moments
-from dnaclass.model import Anatomy
+from dnaclass.features.examples import Examples
+from dnaclass.numerics.discriminants import RULES, GaussianFit, Recipe, needs_class_covariances
+from dnaclass.numerics.leave_one_out import can_update, leave_one_out
+from dnaclass.numerics.moments import Moments
 from dnaclass.runtime.arrays import Floats, groups_of, row_slices
 from dnaclass.runtime.lazy import lazy
 from dnaclass.runtime.threads import ordered_map
 from dnaclass.settings import TrainOptions
-from dnaclass.training.examples import Examples
 from dnaclass.training.intake import TrainingSet
 from dnaclass.training.learner import Fitted, Learner, View
 

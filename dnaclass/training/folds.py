@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.errors import DnaclassError
+from dnaclass.features.examples import Examples
 from dnaclass.runtime.arrays import Flags, Ints, scrambled
 from dnaclass.settings import TrainOptions
-from dnaclass.training.examples import Examples
 
 DEFAULT_FOLDS = 5
 _MOST_UNITS_DEALT = 100_000  # the rest fall into folds by their keys, so memory stays flat

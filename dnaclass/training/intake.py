@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.errors import DnaclassError, counted, some
-from dnaclass.features.columns import Columns, Space, read_records
-from dnaclass.features.composition import Composition
+from dnaclass.features.choice import choose_features
+from dnaclass.features.columns import Space, read_records
+from dnaclass.features.examples import Examples
 from dnaclass.features.records import Records, windows
 from dnaclass.features.words import hold_a_word
 from dnaclass.formats import bases
@@ -18,13 +19,12 @@ from dnaclass.formats.id_tables import GROUP_NAMES, read_id_list, read_id_table
 from dnaclass.formats.reader import read
 from dnaclass.formats.stream import Source
 from dnaclass.formats.table import TableBatch
-from dnaclass.formats.table_layout import Layout
 from dnaclass.formats.texts import Texts
-from dnaclass.labels import DROPPED, UNLABELLED, Labeller
+from dnaclass.labels.labeller import DROPPED, UNLABELLED, Labeller
 from dnaclass.runtime.arrays import Flags, Ints, scrambled
-from dnaclass.settings import MAX_DENSE_K, TrainOptions
-from dnaclass.training.examples import Examples, Spool
+from dnaclass.settings import TrainOptions
 from dnaclass.training.folds import DEFAULT_FOLDS, Census, FoldPlan
+from dnaclass.training.spool import Spool
 
 LONG_RECORD = 100_000
 DEFAULT_FRAGMENT = 1_000
@@ -115,8 +115,7 @@ class _Intake:
         layout = batch.layout if isinstance(batch, TableBatch) else None
         if self._space is None:
             self._has_sequences = layout is None
-            self._space = _feature_space(layout, self._options)
-            self._remarks += _length_remark(layout, self._space)
+            self._space, self._remarks = choose_features(batch, self._options)
         elif self._has_sequences != (layout is None):
             raise DnaclassError(f"{batch.source}: train on sequences or on tables, not on both.")
         ids = batch.identifiers(self._options.id_column)
@@ -285,46 +284,3 @@ class _Intake:
                 f"{counted(self._ungrouped, 'record')} had no group, and each stands alone."
             )
         return notes
-
-
-def _length_remark(layout: Layout | None, space: Space) -> list[str]:
-    """In a table of measurements, a column called length was probably meant as a feature."""
-    names = layout.names if layout and isinstance(space, Columns) else []
-    left_out = [name for name in names if name.casefold() == "length" and name not in space.names]
-    return [f"The column {name} is no feature; rename it to make it one." for name in left_out]
-
-
-def _feature_space(layout: Layout | None, options: TrainOptions) -> Space:
-    strand = options.strand or "forward"
-    ks = [] if options.is_sparse else [k for k in options.ks if k <= MAX_DENSE_K]
-    if layout is None:
-        if options.column_names:
-            raise DnaclassError(
-                "--columns names the columns of a table, but the input is sequences."
-            )
-        return Composition(ks, strand)
-    if options.auto or options.is_sparse or options.fragment or "bayes" in options.methods:
-        raise DnaclassError(
-            f"{layout.source} is a table, but --auto, --fragment, --gapped, --positional, bayes "
-            f"and -k above {MAX_DENSE_K} need sequences."
-        )
-    label = layout.find(options.label_column or "class")
-    reserved = {layout.id_column(options.id_column), layout.find("id"), label}
-    if options.column_names:
-        columns = layout.require(options.column_names, "Check --columns.")
-        if reserved & set(columns):
-            raise DnaclassError("--columns names the ID or the label, which are never features.")
-    else:
-        reserved |= {layout.find("length"), 0 if layout.has_row_names else None}
-        columns = [i for i in range(len(layout.names)) if i not in reserved and layout.is_used(i)]
-    names = list(dict.fromkeys(layout.names[column] for column in columns))
-    if not names or "" in names:
-        raise DnaclassError(f"{layout.source}: features need columns with names in the header row.")
-    if ks:
-        return Composition(ks, strand)
-    space = Composition.with_names(names, strand)
-    if space is None and options.strand == "both":
-        raise DnaclassError(
-            f"--strand needs sequences or their feature table, not {layout.source}."
-        )
-    return space or Columns(names)

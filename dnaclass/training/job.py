@@ -9,19 +9,20 @@ import numpy as np
 from dnaclass import __version__
 from dnaclass.classifiers import Classifier, DenseScorer, Scorer, plane_features
 from dnaclass.errors import DnaclassError, counted, some
+from dnaclass.families.anatomy import Anatomy
+from dnaclass.features.examples import Examples
 from dnaclass.formats import bundled
 from dnaclass.formats.stream import Source
-from dnaclass.methods.confidence import POSTERIOR
-from dnaclass.methods.outliers import Limits
-from dnaclass.methods.plane import Plane
-from dnaclass.model import Anatomy, FittedModel, Note, Provenance, Result, Trial, Validation
+from dnaclass.model.fitted import FittedModel, Note, Provenance, Result, Trial, Validation
+from dnaclass.numerics.confidence import POSTERIOR
+from dnaclass.numerics.limits import Limits
+from dnaclass.numerics.plane import Plane
 from dnaclass.runtime.arrays import Floats, scrambled
 from dnaclass.runtime.progress import progress
 from dnaclass.runtime.threads import ordered_map, single_threaded_blas
 from dnaclass.settings import METHODS, TrainOptions, listed
 from dnaclass.training import dense, validation
 from dnaclass.training.by_hand import named_learners
-from dnaclass.training.examples import Examples
 from dnaclass.training.intake import TrainingSet, read_training_set
 from dnaclass.training.learner import Learner, View, costs_in_slices
 from dnaclass.training.priors import class_priors

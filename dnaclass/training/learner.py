@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.classifiers import Scorer
+from dnaclass.families.anatomy import Anatomy
 from dnaclass.features.records import Records
-from dnaclass.methods.confidence import POSTERIOR
-from dnaclass.model import Anatomy
+from dnaclass.numerics.confidence import POSTERIOR
 from dnaclass.runtime.arrays import Floats, Ints, row_slices
 
 SHOWN_FEATURES = 20  # of the sparse ones, in a model's anatomy

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dnaclass.features.examples import Examples
 from dnaclass.features.typicality import STATISTICS, MarkovChains
-from dnaclass.methods.outliers import Limits
-from dnaclass.model import OutlierTest
+from dnaclass.model.fitted import OutlierTest
+from dnaclass.numerics.limits import Limits
 from dnaclass.runtime.arrays import Floats, Ints, groups_of
-from dnaclass.training.examples import Examples
 from dnaclass.training.intake import TrainingSet
 from dnaclass.training.learner import View
 from dnaclass.training.validation import judgeable

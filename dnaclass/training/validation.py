@@ -7,13 +7,13 @@ import numpy as np
 
 from dnaclass.classifiers import ByLengthScorer, Scorer
 from dnaclass.errors import TooLargeError
-from dnaclass.methods.confidence import Calibration, doubt_after, fit_sharpness
-from dnaclass.methods.metrics import Agreement
-from dnaclass.model import Result
+from dnaclass.features.examples import Examples
+from dnaclass.model.fitted import Result
+from dnaclass.numerics.confidence import Calibration, doubt_after, fit_sharpness
+from dnaclass.numerics.metrics import Agreement
 from dnaclass.runtime.arrays import Flags, Floats, Ints, scrambled
 from dnaclass.runtime.progress import progress
 from dnaclass.runtime.threads import ordered_map
-from dnaclass.training.examples import Examples
 from dnaclass.training.learner import Fitted, Learner, View, calls_of, costs_in_slices
 
 CROP_LENGTHS = (30, 75, 150, 300, 600, 1200, 2400, 5000, 10_000)

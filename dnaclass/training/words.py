@@ -7,14 +7,14 @@ import numpy as np
 
 from dnaclass.classifiers import Scorer, WordScorer
 from dnaclass.errors import TooLargeError
+from dnaclass.families.anatomy import Anatomy
+from dnaclass.features.examples import Examples
 from dnaclass.features.vocabulary import add_holders, add_occurrences, canonical, rows_of_words
 from dnaclass.features.weights import folded_words
 from dnaclass.features.words import reverse_complements, word_name
-from dnaclass.methods.bayes import in_units, log_odds, prior_costs, word_weights
-from dnaclass.model import Anatomy
+from dnaclass.numerics.word_odds import in_units, log_odds, prior_costs, word_weights
 from dnaclass.runtime.arrays import Floats, Ints, row_slices
 from dnaclass.runtime.lazy import lazy
-from dnaclass.training.examples import Examples
 from dnaclass.training.learner import SHOWN_FEATURES, Fitted, Learner
 
 DEFAULT_K = 8

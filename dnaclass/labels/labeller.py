@@ -63,6 +63,7 @@ class Labeller:
             columns = (options.label_column,) if options.label_column else LABEL_NAMES
             self._table = read_id_table(os.fspath(options.labels), columns)
         self.names: list[str] = []
+        self.ranks: list[str] = []  # their names, after `finish`, if the labels are lineages
         self.notes: list[str] = []
         self._codes: dict[str, int] = {}  # by the text as found
         self._code_of_name: dict[str, int] = {}

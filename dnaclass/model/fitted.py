@@ -12,18 +12,19 @@ import numpy as np
 
 from dnaclass.classifiers import BlockScorer, ByLengthScorer, Classifier, DenseScorer, WordScorer
 from dnaclass.errors import DnaclassError, some
+from dnaclass.families.anatomy import Anatomy
 from dnaclass.features.blocks import Block, Blocks, BlockWeights
 from dnaclass.features.columns import Columns, Space
 from dnaclass.features.composition import BASE_NAMES, Composition
 from dnaclass.features.records import Records
 from dnaclass.features.typicality import MarkovChains
-from dnaclass.formats.archive import damaged, read_archive, write_archive
 from dnaclass.formats.outputs import open_output
 from dnaclass.formats.texts import Texts
-from dnaclass.methods.confidence import Calibration
-from dnaclass.methods.outliers import Limits
-from dnaclass.methods.plane import Plane
-from dnaclass.methods.rules import ClassMetricRule, LowRankMap, MatrixMap, SharedMetricRule
+from dnaclass.model.archive import damaged, read_archive, write_archive
+from dnaclass.numerics.confidence import Calibration
+from dnaclass.numerics.limits import Limits
+from dnaclass.numerics.plane import Plane
+from dnaclass.numerics.rules import ClassMetricRule, LowRankMap, MatrixMap, SharedMetricRule
 from dnaclass.runtime.arrays import Floats
 from dnaclass.settings import Path
 
@@ -66,24 +67,6 @@ class Validation:
     fitted: dict[str, Result]  # on the training records themselves
     held_out: dict[str, Result]
     trials: list[Trial]
-
-
-@dataclass
-class Anatomy:
-    """How the classes differ: by every dense feature, or by the most telling sparse ones."""
-
-    features: list[str]
-    separation: Floats  # for each feature: the share of its variance that lies between classes
-    means: Floats  # (classes, features)
-    coefficients: Floats  # (features, canonical variates)
-    proportion_of_trace: Floats
-    selected: list[str]  # by --select, in order of entry
-    wilks_lambda: list[float]
-    shrinkage: dict[str, float]
-
-    @classmethod
-    def of_words(cls, names: list[str], separation: Floats, means: Floats) -> "Anatomy":
-        return cls(names, separation, means, np.empty((len(names), 0)), np.empty(0), [], [], {})
 
 
 @dataclass

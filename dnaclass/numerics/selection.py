@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dnaclass.methods.moments import Scatter
+from dnaclass.numerics.moments import Scatter
 from dnaclass.runtime.arrays import Ints
 
 _ROUNDING = 1e-13

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from dnaclass.classification import NO_NOTE, Calls, Classification, Job, run_jobs
 from dnaclass.errors import DnaclassError, counted, some
 from dnaclass.formats.batch import Batch
 from dnaclass.formats.reader import read
 from dnaclass.formats.stream import Source
-from dnaclass.labels import Labeller
-from dnaclass.methods.metrics import Agreement
-from dnaclass.model import FittedModel
+from dnaclass.jobs.classify import NO_NOTE, Calls, Classification, Job, run_jobs
+from dnaclass.labels.labeller import Labeller
+from dnaclass.model.fitted import FittedModel
+from dnaclass.numerics.metrics import Agreement
 from dnaclass.runtime.arrays import Ints, row_slices
 from dnaclass.settings import UNCLASSIFIED, EvaluateOptions
 

@@ -6,14 +6,14 @@ from itertools import combinations
 
 import numpy as np
 
-from dnaclass.classification import SCORE_DIGITS, TIE, Classification, Done, batch_jobs, run_jobs
 from dnaclass.errors import DnaclassError
 from dnaclass.features.records import Records
 from dnaclass.formats.batch import Batch
 from dnaclass.formats.reader import read_all
 from dnaclass.formats.rows import Column, Values
 from dnaclass.formats.stream import Source
-from dnaclass.model import FittedModel
+from dnaclass.jobs.classify import SCORE_DIGITS, TIE, Classification, Done, batch_jobs, run_jobs
+from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, CompareOptions, checked_methods
 

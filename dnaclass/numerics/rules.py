@@ -10,14 +10,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from dnaclass.methods.single_precision import TILE, Distance, by_feature
+from dnaclass.formats.stored import Stored
+from dnaclass.numerics.single_precision import TILE, Distance, by_feature
 from dnaclass.runtime.arrays import Floats, product
 from dnaclass.runtime.kernel import kernel, unsigned
 from dnaclass.runtime.lazy import lazy
 
 
 @dataclass
-class MatrixMap:
+class MatrixMap(Stored, tag="matrix-map", keys="matrix"):
     """x -> x W."""
 
     matrix: Floats  # (features, dimensions)
@@ -45,7 +46,7 @@ class MatrixMap:
 
 
 @dataclass
-class LowRankMap:
+class LowRankMap(Stored, tag="low-rank-map", keys="scale basis stretch"):
     """x -> x W for W = diag(scale) (I + V diag(stretch) V'), which is never formed."""
 
     scale: Floats  # (features,)
@@ -75,7 +76,7 @@ def squared_norms(rows: Floats) -> Floats:
 
 
 @dataclass
-class SharedMetricRule:
+class SharedMetricRule(Stored, tag="shared-metric", keys="origin mapping centres offsets"):
     """Map the features once, and take the distance to each class's centre there."""
 
     origin: Floats  # (features,)
@@ -107,7 +108,7 @@ class SharedMetricRule:
 
 
 @dataclass
-class ClassMetricRule:
+class ClassMetricRule(Stored, tag="class-metric", keys="means mappings offsets"):
     """Each class measures distance by its own covariance."""
 
     means: Floats  # (classes, features)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dnaclass.formats.stored import Stored
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 
 _MOST_FOR_A_GUARD = 0.005
 
 
 @dataclass
-class Limits:
+class Limits(Stored, tag="limits", keys="lengths limits"):
     lengths: list[float]
     limits: Floats  # (statistics, lengths)
 

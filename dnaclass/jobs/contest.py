@@ -4,7 +4,7 @@ import logging
 
 from dnaclass.formats import bundled
 from dnaclass.formats.stream import Source
-from dnaclass.model import FittedModel
+from dnaclass.model.fitted import FittedModel
 
 log = logging.getLogger("dnaclass")
 

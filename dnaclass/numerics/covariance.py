@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnaclass.methods.moments import Scatter
-from dnaclass.methods.rules import LinearMap, LowRankMap, MatrixMap
+from dnaclass.numerics.moments import Scatter
+from dnaclass.numerics.rules import LinearMap, LowRankMap, MatrixMap
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 
 _LEAST_SHRINKAGE = 1e-6

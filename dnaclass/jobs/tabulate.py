@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from dnaclass.classification import Done, batch_jobs, run_jobs
 from dnaclass.features.columns import read_records
 from dnaclass.features.composition import Composition
 from dnaclass.formats.batch import Batch
 from dnaclass.formats.reader import read_all
 from dnaclass.formats.rows import Column, Values
 from dnaclass.formats.stream import Source
+from dnaclass.jobs.classify import Done, batch_jobs, run_jobs
 from dnaclass.settings import CHOICES, MAX_TABULATED_K, Lengths, require, word_lengths
 
 # Enough that distances from a table match those from the sequences to six digits.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dnaclass.model import FittedModel, Result
+from dnaclass.model.fitted import FittedModel, Result
 
 _TOP_FEATURES = 10
 

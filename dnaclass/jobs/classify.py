@@ -20,8 +20,8 @@ from dnaclass.formats.rows import Column, Values
 from dnaclass.formats.stream import Source
 from dnaclass.formats.table import TableBatch
 from dnaclass.formats.texts import Texts
-from dnaclass.methods.confidence import NO_CLASS
-from dnaclass.model import FittedModel
+from dnaclass.model.fitted import FittedModel
+from dnaclass.numerics.confidence import NO_CLASS
 from dnaclass.runtime.arrays import BATCH_CELLS, Flags, Floats, Ints, row_slices
 from dnaclass.runtime.threads import ordered_map, single_threaded_blas
 from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, require

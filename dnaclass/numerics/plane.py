@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dnaclass.formats.stored import Stored
 from dnaclass.runtime.arrays import Floats, Ints, groups_of, product
 
 _POWER_STEPS = 40
 
 
 @dataclass
-class Plane:
+class Plane(Stored, tag="plane", keys="origin axes variates points labels"):
     origin: Floats  # (features,)
     axes: Floats  # (features, 2)
     variates: int  # how many of the axes are discriminant directions

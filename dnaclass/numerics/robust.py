@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dnaclass.methods.covariance import Whitener
-from dnaclass.methods.moments import Moments
-from dnaclass.methods.rules import squared_norms
+from dnaclass.numerics.covariance import Whitener
+from dnaclass.numerics.moments import Moments
+from dnaclass.numerics.rules import squared_norms
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 
 _T_STEPS = 200

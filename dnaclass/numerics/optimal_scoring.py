@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from dnaclass.methods.rules import MatrixMap, SharedMetricRule
-from dnaclass.methods.sparse_matrix import SparseMatrix
+from dnaclass.numerics.rules import MatrixMap, SharedMetricRule
+from dnaclass.numerics.sparse_matrix import SparseMatrix
 from dnaclass.runtime.arrays import Array, Floats, Ints
 
 TOLERANCE = 0.03  # of the residual's size; solving further hardly changes accuracy

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnaclass.methods.covariance import Whitener, Whitening, varying
-from dnaclass.methods.moments import Moments, Scatter
-from dnaclass.methods.robust import inside_ellipsoid, t_weights
-from dnaclass.methods.rules import (
+from dnaclass.numerics.covariance import Whitener, Whitening, varying
+from dnaclass.numerics.moments import Moments, Scatter
+from dnaclass.numerics.robust import inside_ellipsoid, t_weights
+from dnaclass.numerics.rules import (
     ClassMetricRule,
     LinearMap,
     LowRankMap,
@@ -16,7 +16,7 @@ from dnaclass.methods.rules import (
     Rule,
     SharedMetricRule,
 )
-from dnaclass.methods.selection import forward_selection, independent_columns
+from dnaclass.numerics.selection import forward_selection, independent_columns
 from dnaclass.runtime.arrays import Flags, Floats, Ints, groups_of
 from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import TrainOptions

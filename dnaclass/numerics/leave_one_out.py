@@ -7,8 +7,8 @@ the new one is whitened by I + g u u', with g = ((1 - a u'u)^-1/2 - 1) / u'u.
 
 import numpy as np
 
-from dnaclass.methods.gaussian import RULES, GaussianFit, needs_class_covariances
-from dnaclass.methods.rules import MatrixMap, squared_norms
+from dnaclass.numerics.discriminants import RULES, GaussianFit, needs_class_covariances
+from dnaclass.numerics.rules import MatrixMap, squared_norms
 from dnaclass.runtime.arrays import Floats, Ints, groups_of
 
 # A record that leaves less than this of the determinant behind needs a refit, which may shrink.

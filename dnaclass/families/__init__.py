@@ -1,0 +1,1 @@
+"""The families of methods. `interface.py` says what one provides; `registry.py` lists them."""

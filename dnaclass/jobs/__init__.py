@@ -1,0 +1,1 @@
+"""What each command does, as a library: a model and inputs in, rows or counts out."""

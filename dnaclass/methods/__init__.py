@@ -1,1 +1,0 @@
-"""Discriminant rules on arrays. Nothing here knows of DNA or files."""

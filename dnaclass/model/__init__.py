@@ -1,0 +1,1 @@
+"""The model, its stored form and its calibration."""
