@@ -1,22 +1,20 @@
-"""Columns of results, and their rows as TSV, CSV or JSON Lines."""
+"""Columns of results, and their rows as text."""
 
-import json
 import math
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
-from dnaclass.errors import printable
+from dnaclass.formats.dialects import DIALECTS
 from dnaclass.formats.numbers import MAX_NUMBER_BYTES, write_integer, write_real
 from dnaclass.formats.texts import Texts, byte_set, copy_bytes, encode
-from dnaclass.runtime.arrays import Array, Bytes, Flags, Floats, Ints
+from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints
 from dnaclass.runtime.kernel import heavy_kernel
 
 _TEXT, _CHOICE, _INTEGER, _REAL = range(4)
-_FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*$))")
+_UNPRINTABLE = [*range(32), *range(127, 256)]
 
 
 @dataclass
@@ -47,77 +45,61 @@ class Column:
         return cls(names, _REAL, digits=digits)
 
 
-Values: TypeAlias = Sequence[Texts | Array]  # one entry for each Column; exactly one is Texts
-
-
-def _csv_cell(text: str) -> str:
-    text = printable(text)
-    if _FORMULA.match(text):
-        text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if re.search('[,;"]', text) else text
-
-
-def _json_content(text: str) -> str:
-    return json.dumps(encode(text).decode(errors="backslashreplace"))[1:-1]
-
-
-_UNPRINTABLE = [*range(32), *range(127, 256)]
-# For each format: its separator, its escaping, and the bytes that may need it.
-_DIALECTS: dict[str, tuple[str, Callable[[str], str], Flags]] = {
-    "tsv": ("\t", printable, byte_set(_UNPRINTABLE)),
-    "csv": (",", _csv_cell, byte_set([*_UNPRINTABLE, *b',;"'])),
-    "jsonl": (",", _json_content, byte_set([*_UNPRINTABLE, *b'"\\'])),
-}
-_FORMULA_STARTS = byte_set(b"=+-@ ")
+Values: TypeAlias = Sequence[Texts | Array]  # one entry for each Column
 
 
 class RowFormat:
     """Turns values into rows. One instance serves all threads."""
 
-    def __init__(self, columns: Sequence[Column], dialect: str) -> None:
-        separator, self._escape, self._special = _DIALECTS[dialect]
-        self._dialect = dialect
-        is_json = dialect == "jsonl"
-        names = [self._escape(name) for column in columns for name in column.names]
-        self.header = b"" if is_json else encode(separator.join(names) + "\n")
+    def __init__(self, columns: Sequence[Column], dialect: str, has_header: bool = True) -> None:
+        self._dialect = spelling = DIALECTS[dialect]
+        self._special = byte_set([*_UNPRINTABLE, *spelling.special])
+        self.names = [name for column in columns for name in column.names]
+        is_number = [column.kind >= _INTEGER for column in columns for _ in column.names]
+        self.header = encode(spelling.opening(self.names if has_header else None, is_number))
+        self.footer = encode(spelling.closing)
+        is_json = dialect in ("json", "jsonl")
         # All fixed text lies in one pool: the row's end, an empty value, then each cell's parts.
-        pool = ["}\n" if is_json else "\n", "null" if is_json else ""]
+        pool = ["", "null" if is_json else ""]
         quote = '"' if is_json else ""
         plan: list[tuple[int, int, int]] = []
-        self._row_bytes = len(pool[0])
-        before = "{" if is_json else ""
+        self._row_bytes = len(spelling.end)
+        before, text_quote = spelling.start, ""
         for column in columns:
-            choices = [quote + self._escape(choice) + quote for choice in column.choices]
+            choices = [quote + spelling.escape(choice) + quote for choice in column.choices]
             widest = max([MAX_NUMBER_BYTES, *(len(encode(choice)) for choice in choices)])
-            for _ in column.names:
-                key = f'"{names[len(plan)]}":' if is_json else ""
+            for name in column.names:
+                key = f'"{spelling.escape(name)}":' if is_json else ""
                 plan.append((column.kind, len(pool), column.digits))
                 text_quote = quote if column.kind == _TEXT else ""
                 pool += [before + key + text_quote, *choices]
                 self._row_bytes += len(encode(before + key)) + 2 + widest
-                before = text_quote + separator
+                before = text_quote + spelling.separator
+        pool[0] = text_quote + spelling.end
         self._pool, self._plan = Texts.of(pool), np.array(plan)
 
     def rows(self, values: Values) -> memoryview:
-        (texts,) = (self._escaped(value) for value in values if isinstance(value, Texts))
-        numbers = np.column_stack([v for v in values if not isinstance(v, Texts)])
-        numbers = np.ascontiguousarray(numbers, np.float64)
-        out = np.empty(len(texts) * self._row_bytes + texts.sizes.sum(), np.uint8)
+        count = len(values[0])
+        texts = [self._escaped(value) for value in values if isinstance(value, Texts)]
+        text = texts[0] if len(texts) == 1 else Texts.concatenate(texts or [Texts.of([])])
+        arrays = [value for value in values if not isinstance(value, Texts)]
+        numbers = np.ascontiguousarray(np.column_stack(arrays or [np.zeros(count)]), np.float64)
+        out = np.empty(count * self._row_bytes + text.sizes.sum(), np.uint8)
         pool = self._pool
         size = _write_rows(
-            numbers, texts.data, texts.starts, texts.ends, self._plan,
+            numbers, text.data, text.starts, text.ends, self._plan,
             pool.data, pool.starts, pool.ends, out,
         )  # fmt: skip
         return out.data[:size]
 
     def _escaped(self, texts: Texts) -> Texts:
         rows = texts.holding(self._special)
-        if self._dialect == "csv":
+        if marks := self._dialect.special_initials:
             initials = Texts(texts.data, texts.starts, np.minimum(texts.ends, texts.starts + 1))
-            rows = np.union1d(rows, initials.holding(_FORMULA_STARTS))
-        return (
-            texts.replaced(rows, map(self._escape, texts[rows].strings())) if len(rows) else texts
-        )
+            rows = np.union1d(rows, initials.holding(byte_set(marks)))
+        if not len(rows):
+            return texts
+        return texts.replaced(rows, map(self._dialect.escape, texts[rows].strings()))
 
 
 def as_arrays(columns: Sequence[Column], parts: Iterable[Values]) -> dict[str, Array]:
@@ -154,15 +136,19 @@ def _write_rows(
     numbers: Floats, text: Bytes, text_starts: Ints, text_ends: Ints, plan: Ints,
     pool: Bytes, pool_starts: Ints, pool_ends: Ints, out: Bytes,
 ) -> int:  # fmt: skip
-    """Each row of `plan` is a cell's kind, the pool entry before it, and its digits."""
+    """Each row of `plan` is a cell's kind, the pool entry before it, and its digits.
+
+    The texts of one column follow those of the column before.
+    """
     at = 0
     for row in range(len(numbers)):
-        column = 0
+        column, place = 0, row
         for cell in range(len(plan)):
             kind, entry = plan[cell, 0], plan[cell, 1]
             at = copy_bytes(out, at, pool, pool_starts[entry], pool_ends[entry])
             if kind == _TEXT:
-                at = copy_bytes(out, at, text, text_starts[row], text_ends[row])
+                at = copy_bytes(out, at, text, text_starts[place], text_ends[place])
+                place += len(numbers)
                 continue
             value = numbers[row, column]
             column += 1
