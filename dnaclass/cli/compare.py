@@ -1,5 +1,6 @@
 """dnaclass compare"""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -7,10 +8,12 @@ import click
 from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
 from dnaclass.cli.options import flag, option, section
+from dnaclass.cli.paragraphs import Paragraph, Table
 from dnaclass.errors import counted
 from dnaclass.settings import CompareOptions
 
 if TYPE_CHECKING:
+    from dnaclass.jobs.answers import AnswerLists
     from dnaclass.jobs.compare import VoteCounts
 
 _SHOWN_CLASSES = 12
@@ -47,9 +50,11 @@ def compare(
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
     from dnaclass.formats.outputs import refuse_overlap
+    from dnaclass.jobs.answers import AnswerLists
     from dnaclass.jobs.compare import Comparison, VoteCounts
     from dnaclass.jobs.contest import query_sources
 
+    format = results.format_name(format, output)
     sources, path = choose.sources_or_contest(inputs, contest, False), choose.model_path(model)
     refuse_overlap([output or "-", plot, report], [path, *(source.path for source in sources)])
     fitted, name = choose.open_model(path)
@@ -62,11 +67,11 @@ def compare(
         sources = query_sources(fitted)
         terminal.inform("For your own sequences: dnaclass compare FILE")
     counts, view = VoteCounts(job), None
+    answers = [AnswerLists(counts.names) for _ in job.methods]
     if plot or report:
         from dnaclass.report.views import CompareView
 
         view = CompareView(job)
-    format = results.format_name(format, output)
     with (
         results.open_pictures(plot, report) as draw,
         results.open_rows(output, job.columns(), format, no_header) as writer,
@@ -74,28 +79,33 @@ def compare(
         for votes, rows in job.stream(sources, lambda v: (v, writer.render(job.values(v)))):
             writer.write(rows)
             counts.add(votes)
+            for method, lists in enumerate(answers):
+                lists.add(votes.records.ids, votes.nearest[method])
             if view:
                 view.add(votes)
             del votes  # a chromosome must be free to go before the next is read
         if view:
             draw(view)
-    _summarise(counts)
+    terminal.inform_paragraphs(_summary(counts, answers), format)
 
 
-def _summarise(counts: "VoteCounts") -> None:
+def _summary(counts: "VoteCounts", answers: list["AnswerLists"]) -> Iterator[Paragraph]:
+    by_method = (each.paragraphs(name) for each, name in zip(answers, counts.methods, strict=True))
+    for of_one_series in zip(*by_method, strict=False):
+        yield "\n".join(of_one_series)
     totals = counts.counts.sum(axis=0)
     largest = sorted((-totals).argsort(kind="stable")[:_SHOWN_CLASSES])
     shown = [label for label in largest if totals[label] or label < len(totals) - 1]
-    terminal.inform("")
-    terminal.inform_table(
+    yield Table(
         ["class", *counts.methods], [[counts.names[i], *counts.counts[:, i]] for i in shown]
     )
     if rest := len(totals) - len(largest):
-        terminal.inform(f"... and {counted(rest, 'smaller class')}.")
-    terminal.inform("")
+        yield f"... and {counted(rest, 'smaller class')}."
+    lines = []
     for (one, two), agreed in counts.agreements.items():
         share = f" ({terminal.percent(agreed / counts.records)})" if counts.records else ""
-        terminal.inform(f"{one} and {two} agree on {agreed:,} of {counts.records:,}{share}.")
-    terminal.inform(
+        lines.append(f"{one} and {two} agree on {agreed:,} of {counts.records:,}{share}.")
+    lines.append(
         f"The methods disagree on {counts.disputed:,} of {counted(counts.records, 'record')}."
     )
+    yield "\n".join(lines)

@@ -1,105 +1,179 @@
-"""Where a command's results go: rows, summaries and pictures."""
+"""Where a command's results go. Each output gets the format that its name says, or is refused.
+
+Commands open their outputs before the work, so that a bad name costs none.
+"""
 
 import contextlib
 import json
-import os
+import math
 import shlex
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import IO, TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from dnaclass.cli import terminal
+from dnaclass.cli.paragraphs import Paragraph, Table, page, screen_width
+from dnaclass.cli.writers import AlignedWriter, RowWriter, WorkbookWriter
 from dnaclass.errors import UsageError
-from dnaclass.formats.outputs import open_output, plain_extension, writing
-from dnaclass.formats.rows import Column, RowFormat, Values
-from dnaclass.formats.texts import decode, encode
+from dnaclass.formats.dialects import DIALECTS
+from dnaclass.formats.extensions import (
+    compression,
+    named_format,
+    plain_extension,
+    usual_extension,
+)
+from dnaclass.formats.outputs import open_output, output_name, reader_may_leave, writing
+from dnaclass.formats.rows import Column, Values
+from dnaclass.formats.texts import encode
 from dnaclass.settings import require
 
 if TYPE_CHECKING:
     from dnaclass.report.views import View
 
-_BY_EXTENSION = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".bed": "bed"}
-_PLOT_FORMATS = (".png", ".svg", ".pdf")
-_DRAWN_ROWS = 300  # longer tables stream as plain aligned lines
+# Takes the facts, and the paragraphs that show them to a reader. Those may be a lazy generator.
+WriteSummary: TypeAlias = Callable[[dict[str, Any], Iterable[Paragraph] | None], None]
+
+_TABLES = ("tsv", "csv", "xlsx", "jsonl", "json", "markdown", "latex")
+_INTERVALS = ("bed", "bedgraph")
+_TSV_KINDS = (*_INTERVALS, "kraken", "qiime", "ranks")
+_PLOTS = ("png", "svg", "pdf")
+_WRITERS = {"table": AlignedWriter, "xlsx": WorkbookWriter}
+_FACT_COLUMNS = ("key", "row", "column", "value")
 
 
 def goes_to_terminal(output: str | None) -> bool:
     return output in (None, "-") and sys.stdout.isatty()
 
 
-def format_name(chosen: str | None, output: str | None, has_windows: bool = False) -> str:
+def format_name(
+    chosen: str | None, output: str | None, has_windows: bool = False, more: Sequence[str] = ()
+) -> str:
+    """The format of some rows. `more` are the command's own, which a name may ask for."""
+    require(
+        has_windows or "bed" not in (chosen, named_format(output)) or bool(more),
+        "the bed format needs classify --window",
+    )
     usual = "table" if goes_to_terminal(output) else "tsv"
-    format = chosen or _BY_EXTENSION.get(plain_extension(output or ""), usual)
-    require(format != "bed" or has_windows, "the bed format needs classify --window")
+    return _format(chosen, output, usual, [*_TABLES, *["bed"] * has_windows, *more])
+
+
+def _format(chosen: str | None, path: str | None, usual: str, known: Sequence[str]) -> str:
+    named = named_format(path)
+    if named and named not in known:
+        raise _misnamed(path, known)
+    format = chosen or named or usual
+    require(format != "xlsx" or not goes_to_terminal(path), "a workbook needs a file: -o NAME.xlsx")
+    if named and named != format and not (named == "tsv" and format in _TSV_KINDS):
+        conflict = f"--format {format} is not what the name {path} says"
+        require("xlsx" not in (named, format), f"{conflict}. Change one of them")
+        terminal.warn(f"{conflict}.")
     return format
 
 
-class RowWriter:
-    """`render` may run on any thread; `write` takes its results in order."""
-
-    def __init__(
-        self, file: IO[bytes], name: str, columns: Sequence[Column], format: str, header: bool
-    ) -> None:
-        self._file, self._name, self._is_table = file, name, format == "table"
-        self._format = RowFormat(columns, "tsv" if self._is_table or format == "bed" else format)
-        self._has_header = header
-        # The header waits for the first rows, so that a bad input writes nothing at all.
-        self._waiting = self._format.header if header else b""
-        self._held: list[list[str]] = []
-        self._widths: list[int] = []
-
-    def render(self, values: Values) -> memoryview:
-        return self._format.rows(values)
-
-    def write(self, rows: bytes | memoryview) -> None:
-        if self._is_table:
-            rows = self._aligned(decode(self._waiting) + decode(rows))
-        elif self._waiting:
-            self._put(self._waiting)
-        self._waiting = b""
-        self._put(rows)
-
-    def _put(self, data: bytes | memoryview) -> None:
-        with writing(self._name):
-            self._file.write(data)
-
-    def _aligned(self, text: str) -> bytes:
-        self._held += [line.split("\t") for line in text.split("\n")[:-1]]
-        if not self._widths and len(self._held) <= _DRAWN_ROWS:
-            return b""
-        return self._release()
-
-    def _release(self) -> bytes:
-        self._widths = self._widths or terminal.column_widths(self._held[: _DRAWN_ROWS + 1])
-        lines, self._held = [terminal.aligned(row, self._widths) for row in self._held], []
-        return encode("\n".join([*lines, ""]))
-
-    def finish(self) -> None:
-        self.write(b"")
-        if self._held and self._has_header:
-            self._put(encode(terminal.table(self._held[0], self._held[1:], self._file) + "\n"))
-        elif self._held:
-            self._put(self._release())
+def _misnamed(path: str | None, known: Sequence[str]) -> UsageError:
+    *others, last = filter(None, map(usual_extension, known))
+    endings = f"{', '.join(others)} or {last}" if others else last
+    remedy = " For each class's sequences, use classify --split."
+    return UsageError(
+        f"cannot write {path} in the format that its name says. End the name in {endings}."
+        + remedy * (named_format(path) == "sequences")
+    )
 
 
 @contextlib.contextmanager
 def open_rows(
     output: str | None, columns: Sequence[Column], format: str, no_header: bool = False
 ) -> Iterator[RowWriter]:
-    with open_output(output) as file, terminal.progress_bar(not goes_to_terminal(output)):
-        name = "standard output" if output in (None, "-") else str(output)
-        writer = RowWriter(file, name, columns, format, not no_header and format != "bed")
+    """If the reader of the rows leaves before their end, the run ends with BrokenPipeError."""
+    with (
+        open_output(output, in_blocks=format in _INTERVALS) as file,
+        terminal.progress_bar(not goes_to_terminal(output)),
+    ):
+        has_header = not no_header and format not in (*_INTERVALS, "kraken")
+        writer = _WRITERS.get(format, RowWriter)(
+            file, output_name(output), columns, format, has_header
+        )
         yield writer
-        writer.finish()
+        with reader_may_leave():
+            writer.finish()
 
 
-def write_json(file: IO[bytes], data: object) -> None:
-    def finite(node: Any) -> Any:
-        if isinstance(node, dict):
-            return {key: finite(child) for key, child in node.items()}
-        return None if isinstance(node, float) and node != node else node
+def write_rows(
+    output: str | None, columns: Sequence[Column], format: str, parts: Iterable[Values],
+    no_header: bool = False,
+) -> None:  # fmt: skip
+    """For rows that come after the work. If their reader leaves, the other outputs go on."""
+    with reader_may_leave(), open_rows(output, columns, format, no_header) as writer:
+        for values in parts:
+            writer.write(writer.render(values))
 
-    file.write(json.dumps(finite(data), indent=2).encode() + b"\n")
+
+def open_model_file(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+    if named_format(path) not in (None, "model", "zip") or compression(path):
+        raise UsageError(
+            f"{path} would hold a model, which is not what its name says. End the name in "
+            ".dnaclass. For tables, use --cv-output or `dnaclass inspect -o`."
+        )
+    require(not goes_to_terminal(path), "a model needs a file: -o NAME.dnaclass")
+    return open_output(path)
+
+
+@contextlib.contextmanager
+def open_summary(
+    output: str | None, chosen: str | None = None, usual: str = "table"
+) -> Iterator[WriteSummary]:
+    format = _format(chosen, output, usual, _TABLES)
+    with open_output(output) as file:
+
+        def write(facts: dict[str, Any], paragraphs: Iterable[Paragraph] | None) -> None:
+            with reader_may_leave(), writing(output_name(output)):
+                file.write(_summary(facts, paragraphs, format, screen_width(file)))
+                file.flush()  # a full disk must show before another output takes its place
+
+        yield write
+
+
+def _summary(
+    facts: dict[str, Any], paragraphs: Iterable[Paragraph] | None, format: str, screen: int | None
+) -> bytes:
+    is_page = format in ("table", "markdown", "latex")
+    if is_page and paragraphs:
+        return encode(page(paragraphs, format, screen))
+    facts = _finite(facts)
+    if format in ("json", "jsonl"):
+        return json.dumps(facts, indent=2 if format == "json" else None).encode() + b"\n"
+    rows = list(_fact_rows(facts))
+    if is_page:
+        cells = [["" if cell is None else cell for cell in row] for row in rows]
+        return encode(page([Table(_FACT_COLUMNS, cells)], format, screen))
+    if format == "xlsx":
+        from dnaclass.formats.worksheet import check_sheet_size, workbook
+
+        check_sheet_size(len(rows) + 1, len(_FACT_COLUMNS))
+        return workbook(_FACT_COLUMNS, rows)
+    return encode("".join(map(DIALECTS[format].line, [_FACT_COLUMNS, *rows])))
+
+
+def _fact_rows(node: Any, keys: tuple[str, ...] = ()) -> Iterator[list[object]]:
+    """JSON as one tidy table: a row for each value, after the keys that lead to it."""
+    if isinstance(node, dict | list):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node, 1):
+            yield from _fact_rows(child, (*keys, str(key)))
+    else:
+        yield [keys[0], "".join(keys[1:2]) or None, "/".join(keys[2:]) or None, node]
+
+
+def _finite(node: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    if isinstance(node, dict):
+        return {key: _finite(child) for key, child in node.items()}
+    if isinstance(node, list | tuple):
+        return list(map(_finite, node))
+    return None if isinstance(node, float) and not math.isfinite(node) else node
+
+
+def write_json(file: IO[bytes], data: Any) -> None:
+    file.write(_summary(data, None, "json", None))
 
 
 def write_summary(
@@ -108,19 +182,17 @@ def write_summary(
     data: dict[str, Any],
     paragraphs: Callable[[dict[str, Any], IO[bytes]], Iterator[str]],
 ) -> None:
-    with open_output(output) as file:
-        if format == "json" or (not format and plain_extension(output or "") == ".json"):
-            write_json(file, data)
-        else:
-            file.write(encode("\n\n".join(paragraphs(data, file)) + "\n"))
+    with open_summary(output, format) as write:
+        write(data, paragraphs(data, sys.stdout.buffer))
 
 
 @contextlib.contextmanager
 def open_pictures(plot: str | None, report: str | None) -> Iterator[Callable[["View"], None]]:
-    """Open the files first, so that a bad name fails before the work. Yields how to fill them."""
-    extension = os.path.splitext(plot or "")[1].lower()
-    if plot and extension not in _PLOT_FORMATS:
-        raise UsageError(f"--plot takes a name that ends in {', '.join(_PLOT_FORMATS)}.")
+    """Yields how to fill the files."""
+    if plot and named_format(plot) not in _PLOTS:
+        raise UsageError("--plot takes a name that ends in .png, .svg, .pdf.")
+    if named_format(report) not in (None, "html"):
+        raise _misnamed(report, ["html"])
     with contextlib.ExitStack() as stack:
         plot_file, report_file = (p and stack.enter_context(open_output(p)) for p in (plot, report))
 
@@ -128,8 +200,10 @@ def open_pictures(plot: str | None, report: str | None) -> Iterator[Callable[["V
             from dnaclass.report.output import write_plot, write_report
 
             if plot_file:
-                write_plot(view, plot_file, extension[1:])
+                with reader_may_leave():
+                    write_plot(view, plot_file, plain_extension(plot)[1:])
             if report_file:
-                write_report(view, report_file, shlex.join(["dnaclass", *sys.argv[1:]]))
+                with reader_may_leave():
+                    write_report(view, report_file, shlex.join(["dnaclass", *sys.argv[1:]]))
 
         yield draw

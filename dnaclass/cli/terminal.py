@@ -1,12 +1,12 @@
-"""Messages, summary tables and the progress bar. Rich draws them only on a terminal."""
+"""Messages on standard error, and the progress bar."""
 
 import contextlib
-import io
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
+from dnaclass.cli.paragraphs import Paragraph, Table, page, screen_width, wrapped
 from dnaclass.errors import printable
 
 _PATIENCE = 1.0  # seconds of work before a progress bar appears
@@ -32,7 +32,9 @@ def start_messages(quiet: bool) -> None:
 
 
 def say(message: str) -> None:
-    print("\n  ".join(map(printable, message.split("\n  "))), file=sys.stderr)
+    """Indented lines are commands to copy, so they are never broken."""
+    first, *rest = map(printable, message.split("\n  "))
+    print("\n  ".join([wrapped(first, screen_width(sys.stderr)), *rest]), file=sys.stderr)
 
 
 def inform(message: str) -> None:
@@ -44,45 +46,20 @@ def warn(message: str) -> None:
     say(f"Warning: {message}")
 
 
+def inform_paragraphs(paragraphs: Iterable[Paragraph], format: str = "table") -> None:
+    """A summary, after a blank line. It follows the rows into Markdown or LaTeX."""
+    if not _is_quiet and (text := page(paragraphs, format, screen_width(sys.stderr))):
+        print(f"\n{text}", end="", file=sys.stderr)
+
+
 def inform_block(text: str) -> None:
     """For lines that are already safe to print."""
     if not _is_quiet:
         print(text, file=sys.stderr)
 
 
-def inform_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    inform_block(table(header, rows, sys.stderr))
-
-
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], stream: IO[Any]) -> str:
-    """Aligned columns for `stream`, with no final newline. Cells are never taken as markup."""
-    cells = [[printable(str(cell)) for cell in row] for row in [header, *rows]]
-    widths = column_widths(cells)
-    if stream.isatty():
-        from rich import box
-        from rich.console import Console
-        from rich.table import Table
-        from rich.text import Text
-
-        console = Console(file=(drawing := io.StringIO()), force_terminal=True)
-        # Rich would cut or fold the cells of a table that is too wide.
-        if sum(widths) + 3 * len(widths) <= console.width:
-            drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-            for name in cells[0]:
-                drawn.add_column(Text(name))
-            for row in cells[1:]:
-                drawn.add_row(*map(Text, row))
-            console.print(drawn)
-            return drawing.getvalue().rstrip("\n")
-    return "\n".join(aligned(row, widths) for row in cells)
-
-
-def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
-    return [max(map(len, column)) for column in zip(*rows, strict=True)]
-
-
-def aligned(cells: Sequence[str], widths: Sequence[int]) -> str:
-    return "  ".join(map(str.ljust, cells, widths)).rstrip()
+    return Table(header, rows).drawn(screen_width(stream))
 
 
 def percent(share: float | None) -> str:

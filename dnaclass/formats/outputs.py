@@ -9,41 +9,9 @@ from collections.abc import Iterable, Iterator
 from typing import IO
 
 from dnaclass.errors import DnaclassError
-
-COMPRESSIONS = {".gz": 1, ".bz2": None, ".xz": 1, ".zst": 1}  # with levels that keep pace
-
-_unfinished: set[str] = set()
-
-
-def plain_extension(path: str) -> str:
-    """`.csv` for both `x.csv` and `x.CSV.gz`."""
-    stem, extension = os.path.splitext(path.lower())
-    return os.path.splitext(stem)[1] if extension in COMPRESSIONS else extension
-
-
-def discard_unfinished() -> None:
-    """For a process that must end now, without unwinding."""
-    for path in list(_unfinished):
-        _remove(path)
-
-
-@contextlib.contextmanager
-def unfinished(path: str) -> Iterator[None]:
-    """Remove `path` unless the block succeeds."""
-    _unfinished.add(path)
-    try:
-        yield
-    except BaseException:
-        _remove(path)
-        raise
-    finally:
-        _unfinished.discard(path)
-
-
-def _remove(path: str) -> None:
-    shutil.rmtree(path, ignore_errors=True)
-    with contextlib.suppress(OSError):
-        os.unlink(path)
+from dnaclass.formats.drafts import abandoned_drafts, new_draft, remove
+from dnaclass.formats.extensions import COMPRESSIONS as COMPRESSIONS
+from dnaclass.formats.extensions import compression
 
 
 @contextlib.contextmanager
@@ -56,38 +24,68 @@ def writing(name: str) -> Iterator[None]:
         raise DnaclassError(f"cannot write {name}: {error.strerror or error}.") from error
 
 
+def reader_may_leave() -> contextlib.AbstractContextManager[None]:
+    """For writes that no more work depends on: a closed pipe must not cost the other outputs."""
+    return contextlib.suppress(BrokenPipeError)
+
+
+def output_name(path: str | None) -> str:
+    return "standard output" if path is None or path == "-" else path
+
+
 @contextlib.contextmanager
-def open_output(path: str | None, compress: bool = True) -> Iterator[IO[bytes]]:
-    """A file that replaces `path` when the block succeeds. None and `-` are standard output."""
-    if path is None or path == "-":
-        with writing("standard output"):
+def open_output(
+    path: str | None, compress: bool = True, in_blocks: bool = False
+) -> Iterator[IO[bytes]]:
+    """A file that replaces `path` when the block succeeds. None and `-` are standard output.
+
+    With `in_blocks`, gzip is BGZF, which tabix can index.
+    """
+    with writing(output_name(path)), contextlib.ExitStack() as stack:
+        if path is None or path == "-":
             yield sys.stdout.buffer
-            sys.stdout.buffer.flush()
-        return
-    with writing(path), _replacing(path) as file:
-        extension = os.path.splitext(path)[1].lower()
-        if not compress or extension not in COMPRESSIONS:
-            yield file
+            with reader_may_leave():
+                sys.stdout.buffer.flush()
             return
-        from xopen import xopen
-
-        with xopen(file, "wb", COMPRESSIONS[extension], threads=0, format=extension[1:]) as packed:
-            yield packed
+        place = path if _is_stream(path) else stack.enter_context(_replacing(path))
+        file = stack.enter_context(_closing(open(place, "ab")))  # noqa: SIM115
+        if compress and (extension := compression(path)):
+            file = stack.enter_context(_closing(_packed(file, extension, in_blocks)))
+        yield file
 
 
 @contextlib.contextmanager
-def _replacing(path: str) -> Iterator[IO[bytes]]:
-    if _is_stream(path):
-        with open(path, "ab") as file:
-            yield file
-        return
+def _closing(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    try:
+        yield file
+    finally:
+        with reader_may_leave():
+            file.close()
+
+
+def _packed(file: IO[bytes], extension: str, in_blocks: bool) -> IO[bytes]:
+    level = COMPRESSIONS[extension]
+    if extension == ".bgz" or (in_blocks and extension == ".gz"):
+        from Bio.bgzf import BgzfWriter
+
+        return BgzfWriter(fileobj=file, compresslevel=level)  # type: ignore[no-untyped-call, return-value]
+    from xopen import xopen
+
+    return xopen(file, "wb", level, threads=0, format=extension[1:])
+
+
+@contextlib.contextmanager
+def _replacing(path: str) -> Iterator[str]:
     target = os.path.realpath(path)
-    draft = os.path.join(os.path.dirname(target), f".dnaclass-{os.urandom(6).hex()}.part")
-    with unfinished(draft):
-        with open(draft, "xb") as file:
-            if os.path.exists(target):
-                shutil.copymode(target, draft)
-            yield file
+    folder, name = os.path.split(target)
+    for debris in abandoned_drafts(folder, name):
+        remove(debris)
+    with new_draft(folder, name) as draft:
+        if os.path.exists(target):  # private from the start, and writable until the end
+            os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode) | stat.S_IWUSR)
+        yield draft
+        if os.path.exists(target):
+            shutil.copymode(target, draft)
         os.replace(draft, target)
 
 
@@ -104,8 +102,9 @@ def refuse_overlap(outputs: Iterable[str | None], inputs: Iterable[str | None]) 
     for path in filter(None, outputs):
         identity = _identity(path, 1)
         if identity and identity in taken:
-            name = "standard output" if path == "-" else path
-            raise DnaclassError(f"{name} is also {taken[identity]}. Write to another file.")
+            raise DnaclassError(
+                f"{output_name(path)} is also {taken[identity]}. Write to another file."
+            )
         taken[identity] = "another output"
 
 

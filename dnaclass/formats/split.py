@@ -5,15 +5,18 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from dnaclass.errors import DnaclassError
 from dnaclass.formats.batch import Batch
-from dnaclass.formats.outputs import unfinished, writing
+from dnaclass.formats.drafts import abandoned_drafts, new_draft, remove, unfinished
+from dnaclass.formats.outputs import writing
 from dnaclass.formats.texts import CR, LF
 from dnaclass.runtime.arrays import Ints, groups_of
 
 _HELD_BYTES = 32 << 20
 _MAX_NAME_BYTES = 120
+_MOVING = ".moving"  # lists a draft's files while they are moved out of it
 _RESERVED = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
@@ -30,7 +33,7 @@ def file_names(classes: Sequence[str]) -> list[str]:
             copy += 1
             unique = f"{safe}~{copy}"
         taken.add(unique.casefold())
-        names.append(unique)
+        names.append(os.fsdecode(unique.encode()))  # UTF-8 in any locale, as the rows are
     return names[1:] + names[:1]
 
 
@@ -87,17 +90,29 @@ def open_split(folder: str, classes: list[str]) -> Iterator[SplitWriter]:
     with contextlib.ExitStack() as stack:
         with writing(folder):
             os.makedirs(folder, exist_ok=True)
+            _clear_debris(folder)
             if os.listdir(folder):
                 raise DnaclassError(
                     f"{folder} is not empty, and two runs must not mix. Name a new folder."
                 )
-            drafts = os.path.join(folder, ".unfinished")
-            os.mkdir(drafts)
-        stack.enter_context(unfinished(drafts))
-        writer = SplitWriter(drafts, file_names(classes))
+            draft = stack.enter_context(new_draft(folder, "", is_folder=True))
+        writer = SplitWriter(draft, file_names(classes))
         yield writer
         writer.flush()
         with writing(folder):
-            for name in os.listdir(drafts):
-                os.rename(os.path.join(drafts, name), os.path.join(folder, name))
-            os.rmdir(drafts)
+            names = os.listdir(draft)
+            Path(draft, _MOVING).write_bytes(os.fsencode("/".join(names)))
+            for name in names:
+                stack.enter_context(unfinished(os.path.join(folder, name)))
+                os.rename(os.path.join(draft, name), os.path.join(folder, name))
+            remove(draft)
+
+
+def _clear_debris(folder: str) -> None:
+    """A killed run may have moved some of its files already."""
+    for draft in abandoned_drafts(folder):
+        if (listing := Path(draft, _MOVING)).exists():
+            moved = os.fsdecode(listing.read_bytes()).split("/")
+            for name in set(moved).intersection(os.listdir(folder)):
+                os.unlink(os.path.join(folder, name))
+        remove(draft)

@@ -1,0 +1,141 @@
+"""Summaries made of prose, tables and formulas, laid out for a screen, Markdown or LaTeX."""
+
+import os
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO, Any, TypeAlias
+
+from dnaclass.errors import printable
+from dnaclass.formats.dialects import DIALECTS
+
+_GAP = "  "
+_NUMBER = re.compile(r"-?[\d,.]+(e[-+]\d+)?%?|")
+
+
+@dataclass
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def drawn(self, screen: int | None) -> str:
+        """Columns that do not fit the screen follow below, each time beside the first."""
+        cells = [[printable(str(cell)) for cell in row] for row in [self.header, *self.rows]]
+        widths = column_widths(cells)
+        if not screen:
+            return "\n".join(aligned(row, widths) for row in cells)
+        rule = "─" if (sys.stderr.encoding or "").lower().startswith("utf") else "-"
+        blocks = []
+        for columns in _column_groups(widths[1:], screen - widths[0] - len(_GAP)):
+            shown = [widths[0], *widths[1:][columns]]
+            lines = [aligned([row[0], *row[1:][columns]], shown) for row in cells]
+            lines.insert(1, rule * min(screen, max(map(_width, lines))))
+            blocks.append("\n".join(wrapped(line, screen, _GAP) for line in lines))
+        return "\n\n".join(blocks)
+
+    def marked_up(self, format: str) -> str:
+        dialect, rows = DIALECTS[format], [[str(cell) for cell in row] for row in self.rows]
+        is_number = [
+            place > 0 and all(_NUMBER.fullmatch(row[place]) for row in rows)
+            for place in range(len(self.header))
+        ]
+        lines = [dialect.opening(self.header, is_number), *map(dialect.line, rows), dialect.closing]
+        return "".join(lines).rstrip("\n")
+
+
+@dataclass
+class Formula:
+    """Lines whose spacing matters, and if possible the same in LaTeX's maths, which is trusted."""
+
+    text: str
+    maths: str = ""
+
+    def marked_up(self, format: str) -> str:
+        lines = [printable(line) for line in self.text.split("\n")]
+        if self.maths:
+            return f"\\[\n{self.maths}\n\\]" if format == "latex" else f"$$\n{self.maths}\n$$"
+        if format == "markdown":
+            return "\n".join(f"    {line}" for line in lines)
+        typed = (DIALECTS[format].escape(line).replace(" ", "~") or "~" for line in lines)
+        return "\\begin{flushleft}\\ttfamily\n" + " \\\\\n".join(typed) + "\n\\end{flushleft}"
+
+
+Paragraph: TypeAlias = str | Table | Formula  # prose may have several lines
+
+
+def page(paragraphs: Iterable[Paragraph], format: str, screen: int | None) -> str:
+    """Users' text is never taken as markup. Any format but Markdown and LaTeX gives plain text."""
+    is_markup = format in ("markdown", "latex")
+    laid_out = (_marked_up(p, format) if is_markup else _plain(p, screen) for p in paragraphs)
+    return "\n".join(f"{text}\n" for text in laid_out if text)
+
+
+def _plain(paragraph: Paragraph, screen: int | None) -> str:
+    if isinstance(paragraph, Table):
+        return paragraph.drawn(screen)
+    lines = (paragraph if isinstance(paragraph, str) else paragraph.text).split("\n")
+    return "\n".join(
+        wrapped(printable(line), screen, _GAP * 2 * (line[:1] == " ")) for line in lines
+    )
+
+
+def _marked_up(paragraph: Paragraph, format: str) -> str:
+    if not isinstance(paragraph, str):
+        return paragraph.marked_up(format)
+    lines = [DIALECTS[format].escape(line.strip()) for line in paragraph.split("\n") if line]
+    if format == "latex":
+        return " \\\\\n".join(lines)
+    # A line that starts with a user's text must not become a heading or a list.
+    return "  \n".join(re.sub(r"^(\d+(?=[.)] )|(?=[-+#=]))", r"\1\\", line) for line in lines)
+
+
+def screen_width(stream: IO[Any]) -> int | None:
+    """None for a file or a pipe, whose lines may be of any length."""
+    try:
+        return os.get_terminal_size(stream.fileno()).columns or int(os.environ.get("COLUMNS", 80))
+    except (OSError, ValueError, AttributeError):
+        return None
+
+
+def wrapped(line: str, screen: int | None, indent: str = "") -> str:
+    """Break between words, where the terminal would break within one."""
+    if not screen or _width(line) <= screen:
+        return line
+    lines = [""]
+    for word in re.findall(" *[^ ]+", line):
+        if lines[-1] and _width(lines[-1] + word) > screen:
+            lines.append(indent + word.lstrip(" "))
+        else:
+            lines[-1] += word
+    return "\n".join(lines)
+
+
+def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+
+def aligned(cells: Sequence[str], widths: Sequence[int]) -> str:
+    padded = (
+        cell + " " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True)
+    )
+    return _GAP.join(padded).rstrip(" ")
+
+
+def _column_groups(widths: Sequence[int], room: int) -> Iterator[slice]:
+    start, used = 0, 0
+    for column, width in enumerate(widths):
+        if column > start and used + width > room:
+            yield slice(start, column)
+            start, used = column, 0
+        used += width + len(_GAP)
+    yield slice(start, None)
+
+
+def _width(text: str) -> int:
+    """Chinese characters take two places, and combining accents none."""
+    if text.isascii():
+        return len(text)
+    letters = (letter for letter in text if not unicodedata.combining(letter))
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in letters)
