@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import re
 import shlex
 import subprocess
 import termios
@@ -19,12 +20,12 @@ OWN = labelled_fasta({"low": 0.3, "high": 0.7})
 
 
 @contextlib.contextmanager
-def on_terminal(*arguments, **streams):
+def on_terminal(*arguments, width=120, **streams):
     """The process, and a function that reads the screen up to some text or to the end."""
     screen, line = pty.openpty()
-    termios.tcsetwinsize(line, (24, 120))
+    termios.tcsetwinsize(line, (24, width))
     streams = {"stdin": line, "stdout": line, "stderr": line, **streams}
-    env = {**os.environ, "TERM": "xterm", "COLUMNS": "120", "PYTHONUTF8": "1"}
+    env = {**os.environ, "TERM": "xterm", "COLUMNS": str(width), "PYTHONUTF8": "1"}
 
     def shown(until=None):
         text = b""
@@ -149,6 +150,43 @@ def test_summaries_show_the_end_of_a_long_lineage():
     assert "g__Vibrio (3), k__Bacteria" in summary and "g__Yersinia (3)." in summary
 
 
+@pytest.mark.parametrize(
+    ("word", "advice"),
+    [
+        ("predict", "`dnaclass classify`"),
+        ("fit", "`dnaclass train`"),
+        ("Evalute", "`dnaclass evaluate`"),
+        ("q", "dnaclass classify q"),
+        ("xyzzy", "are train, classify,"),
+    ],
+)
+def test_an_unknown_command_gets_advice(word, advice):
+    write("q", OWN)
+    assert advice in refusal(word, "q", status=2)
+
+
+def test_help_is_a_command():
+    assert call("help").stdout == call("--help").stdout
+    assert call("help", "train").stdout == call("train", "--help").stdout
+
+
+class TestAnswerLists:
+    def test_the_contests_are_the_textbooks(self):
+        summary = call("compare").stderr
+        assert (
+            "By fisher, of A21-A40:\n  A: 22, 23, 25, 27, 29, 34, 35, 36, 37\n  B: 21," in summary
+        )
+        natural = re.findall(r"of N1-N182:\n  A: .*\n  B: (.*)", summary)
+        assert [len(numbers.split(", ")) for numbers in natural] == [38, 19, 98]
+
+    def test_other_ids_are_given_whole(self):
+        write("q", ">r1\nGGCGGAGGCG\n>r2\nNN\n>s1\nGGAGGCGGCG\n")
+        assert "By euclid:\n  A: r1, s1\n  unclassified: r2\n" in call("compare", "q").stderr
+
+    def test_a_large_run_has_none(self):
+        assert "By euclid" not in call("compare", write("q", ">r\nACGT\n" * 251)).stderr
+
+
 def test_version():
     assert dnaclass.__version__ in call("--version").stdout
 
@@ -167,6 +205,24 @@ class TestTerminal:
                 assert process.wait() == 0, text
             assert "───" in text and "[red]x" in text and "\\x1b]0;t\\x07" in text
             assert "\x1b]" not in text
+
+    @pytest.mark.parametrize(
+        "command",
+        [
+            f"train {DATA}/iris.csv --label-column Species",
+            "compare --scores",
+            "compare --scores --all s.fa",
+            "inspect",
+        ],
+    )
+    def test_no_number_breaks_in_80_columns(self, command):
+        write("s.fa", labelled_fasta({"a": 0.5}, 400, 50))
+        with on_terminal(*command.split(), width=80) as (_, shown):
+            text = re.sub(r"\x1b\[[\d;?]*\w", "", shown())
+        assert max(len(line) for line in text.splitlines() if str(DATA) not in line) <= 80
+        piped = call(*command.split())
+        numbers = set(re.findall(r"\d+\.\d+", piped.stdout + piped.stderr))
+        assert numbers and numbers <= set(re.findall(r"\d+\.\d+", text))
 
     def test_many_rows_stream(self):
         with on_terminal("features", "-t", 1, stdin=subprocess.PIPE) as (process, shown):

@@ -1,15 +1,17 @@
 """The installed command in real pipelines: pipes, signals, and places it cannot write to."""
 
+import contextlib
 import gzip
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 from command import call
-from conftest import DATA, DNACLASS, rows, run, write
+from conftest import DATA, DNACLASS, labelled_fasta, rows, run, write
 
 QUERY = DATA / "artificial.fasta"
 
@@ -70,7 +72,12 @@ def test_a_cut_gzip_in_a_pipe_is_an_error():
 
 @pytest.mark.parametrize(
     ("arguments", "number"),
-    [("classify - -o old --split d", signal.SIGINT), ("train - -o old", signal.SIGTERM)],
+    [
+        ("classify - -o old --split d", signal.SIGINT),
+        ("train - -o old", signal.SIGTERM),
+        ("classify - -o old --split d", signal.SIGUSR1),
+        ("features - -o old", signal.SIGXCPU),
+    ],
 )
 def test_an_interrupt_leaves_the_old_file_and_no_draft(arguments, number):
     write("old", "old")
@@ -99,3 +106,82 @@ def test_kernels_compile_with_nowhere_to_write():
     env = {"HOME": nowhere, "DNACLASS_CACHE": nowhere, "DNACLASS_COMPILE_AFTER": "2000"}
     done = run("features", QUERY, env=env)
     assert (done.stdout, done.stderr) == (call("features", QUERY).stdout, "")
+
+
+@pytest.mark.parametrize("sink", ["closed pipe", *filter(os.path.exists, ["/dev/full"])])
+@pytest.mark.parametrize("arguments", ["train -o x", f"classify {QUERY} -o x", "compare -o x"])
+def test_the_work_goes_on_when_messages_cannot_be_written(arguments, sink):
+    with closed_pipe() if sink == "closed pipe" else open(sink, "wb") as lost:
+        done = subprocess.run(
+            [DNACLASS, *arguments.split()], stdin=subprocess.DEVNULL, stdout=lost, stderr=lost
+        )
+    assert (done.returncode, os.listdir()) == (0, ["x"])
+
+
+def closed_pipe():
+    reading, writing = os.pipe()
+    os.close(reading)
+    return open(writing, "wb")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "train -k 2 --cv-output /dev/stdout -o x",
+        f"classify {QUERY} --summary - -o x",
+        f"classify {QUERY} --report /dev/stdout -o x",
+    ],
+)
+def test_a_side_outputs_reader_may_leave(arguments):
+    with closed_pipe() as lost:
+        done = subprocess.run([DNACLASS, *arguments.split()], stdin=subprocess.DEVNULL, stdout=lost)
+    assert (done.returncode, os.listdir()) == (0, ["x"])
+
+
+@contextlib.contextmanager
+def waiting_run(*arguments):
+    """A run that has opened its outputs, and waits for its input."""
+    with subprocess.Popen([DNACLASS, *arguments, "-q"], stdin=subprocess.PIPE) as process:
+        while not any(Path().glob(".*.part")) and process.poll() is None:
+            time.sleep(0.01)
+        yield process
+
+
+def files():
+    return sorted(str(path) for path in Path().rglob("*"))
+
+
+def test_a_retry_after_sigkill_works_and_leaves_no_debris():
+    outputs = ["-o", "x.tsv", "--split", "d"]
+    with waiting_run("classify", "-", *outputs) as process:
+        process.kill()
+    assert len(files()) == 3
+    call("classify", QUERY, *outputs)
+    assert files() == ["d", "d/A.fasta", "d/B.fasta", "x.tsv"]
+
+
+def test_a_retry_clears_the_files_of_a_run_killed_while_moving_them():
+    script = (
+        "import os; from dnaclass.cli import main; rename = os.rename\n"
+        "os.rename = lambda *names: (rename(*names), os._exit(9)); main.run()"
+    )
+    subprocess.run([sys.executable, "-c", script, "classify", QUERY, "--split", "d"])
+    assert len(list(Path("d").glob("[AB].fasta"))) == 1
+    call("classify", QUERY, "--split", "d")
+    assert files() == ["d", "d/A.fasta", "d/B.fasta"]
+
+
+def test_a_live_runs_drafts_are_left_alone():
+    with waiting_run("classify", "-", "-o", "x.tsv", "--split", "d") as process:
+        call("classify", QUERY, "-o", "x.tsv")
+        assert "not empty" in call("classify", QUERY, "--split", "d", status=1).stderr
+        process.communicate(b">only\nGGCGGAGGCG\n")
+    assert process.returncode == 0 and files() == ["d", "d/A.fasta", "x.tsv"]
+    assert [row["id"] for row in rows(Path("x.tsv").read_text())] == ["only"]
+
+
+def test_split_names_are_utf8_in_any_locale():
+    call("train", write("s.fa", labelled_fasta({"春旱": 0.3, "été": 0.7})))
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    run("classify", "s.fa", "--split", "d", env=env)
+    assert sorted(os.listdir(b"d")) == ["été.fasta".encode(), "春旱.fasta".encode()]

@@ -54,9 +54,9 @@ def compare(
     from dnaclass.jobs.compare import Comparison, VoteCounts
     from dnaclass.jobs.contest import query_sources
 
-    format = results.format_name(format, output)
     sources, path = choose.sources_or_contest(inputs, contest, False), choose.model_path(model)
     refuse_overlap([output or "-", plot, report], [path, *(source.path for source in sources)])
+    format = results.format_name(format, output)
     fitted, name = choose.open_model(path)
     if not (sources or model or fitted.provenance.is_contest):
         terminal.inform(f"Not using {name}, trained on other data; -m would name it.")
