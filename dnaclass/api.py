@@ -9,6 +9,8 @@ from dnaclass.formats.rows import Column, Values, as_arrays
 from dnaclass.formats.sources import Inputs, as_sources
 from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.compare import Comparison
+from dnaclass.jobs.layouts import row_layout
+from dnaclass.jobs.sinks import poured, weaker_bands
 from dnaclass.jobs.tabulate import Tabulation
 from dnaclass.model.fitted import FittedModel, load_model
 from dnaclass.runtime.arrays import Array
@@ -48,7 +50,8 @@ class Model(FittedModel):
     def classify(self, inputs: Inputs, /, **options: Any) -> Table:
         """One row for each record: id, length, class, confidence, nearest and note."""
         job, sources = Classification(self, ClassifyOptions(**options)), as_sources(inputs)
-        return as_arrays(job.columns(sources), job.stream(sources, job.values))
+        layout, sinks = row_layout(self, job.options, sources), weaker_bands(job)
+        return as_arrays(layout.columns, poured(job, sources, sinks, layout.values))
 
     @_method_keywords_of(CompareOptions)
     def compare(self, inputs: Inputs, /, **options: Any) -> Table:
@@ -74,7 +77,7 @@ class Model(FittedModel):
         return as_arrays(self.held_out_columns(), [self.held_out]) if self.held_out else {}
 
     def held_out_columns(self) -> list[Column]:
-        return Classification(self, ClassifyOptions(scores=True)).columns()
+        return row_layout(self, ClassifyOptions(scores=True)).columns
 
 
 @_keywords_of(TrainOptions)
@@ -88,13 +91,10 @@ def train(inputs: Inputs, /, **options: Any) -> Model:
         if note.is_warning:
             logging.getLogger("dnaclass").warning(note.text)
     if options.get("keep_held_out"):
-        job, records = (
-            Classification(model, ClassifyOptions(scores=True)),
-            training.held_out.records,
-        )
-        model.held_out = job.values(
-            job.of_costs(records.ids, records.lengths, training.held_out_costs)
-        )
+        job, fit = Classification(model, ClassifyOptions(scores=True)), training.primary
+        records = fit.examples.records
+        calls = job.of_verdicts(records.ids, records.lengths, fit.verdicts(job.wanted))
+        model.held_out = row_layout(model, job.options).values(calls)
     return model
 
 

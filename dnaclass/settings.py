@@ -10,8 +10,6 @@ from typing import TypeAlias
 from dnaclass.errors import UsageError
 
 UNCLASSIFIED = "unclassified"
-METHODS = ("euclid", "fisher", "lda", "mahalanobis", "qda", "bayes")  # the simplest first
-DEFAULT_METHODS = ("euclid", "mahalanobis", "fisher")
 CHOICES = {
     "strand": ("forward", "both"),
     "covariance": ("class", "pooled"),
@@ -37,10 +35,10 @@ class LabelOptions:
     label_regex: str | None = None
     label_column: str | None = None
     id_column: str | None = None
-    rank: int | None = None
+    rank: int | str | None = None
 
     def __post_init__(self) -> None:
-        require(self.rank is None or self.rank >= 1, "--rank must be 1 or more")
+        self.rank = _checked_rank(self.rank)
         try:
             re.compile(self.label_regex or "")
         except re.error as error:
@@ -59,7 +57,7 @@ class TrainOptions(LabelOptions):
     fragment: int | None = None
     method: str | Sequence[str] = ()
     covariance: str = "class"
-    prior: str | Mapping[str, float] = "proportional"
+    prior: str | Mapping[str, float] | None = None
     estimator: str = "moment"
     nu: float = 5.0
     tol: float = 1e-4
@@ -83,7 +81,7 @@ class TrainOptions(LabelOptions):
         self.ks = word_lengths(self.k, MAX_K)
         self.patterns = [_checked_pattern(pattern) for pattern in listed(self.gapped)]
         self.binned_ks = _binned_lengths(self.positional)
-        self.methods = checked_methods(self.method)
+        self.methods = method_names(self.method)
         self.column_names = listed(self.columns)
         self._check_ranges()
         self._check_combinations()
@@ -91,6 +89,13 @@ class TrainOptions(LabelOptions):
     @property
     def is_sparse(self) -> bool:
         return bool(self.patterns or self.binned_ks) or max(self.ks, default=0) > MAX_DENSE_K
+
+    @property
+    def names_a_model(self) -> bool:
+        """Whether any option settles what --auto would choose."""
+        by_hand = self.ks or self.patterns or self.binned_ks or self.methods or self.select
+        is_estimated = self.shrinkage is not None or self.estimator != "moment"
+        return bool(by_hand or is_estimated or self.folds == "loo")
 
     def _check_ranges(self) -> None:
         require(2 < self.nu < math.inf, "--nu must be more than 2")
@@ -122,8 +127,6 @@ class TrainOptions(LabelOptions):
             remedy = f"needs -k {MAX_DENSE_K} or less, without --gapped, --positional or --auto"
             require(self.select is None, f"--select {remedy}")
             require(self.estimator == "moment", f"--estimator {remedy}")
-            for method in self.methods:
-                require(method in ("fisher", "bayes"), f"--method {method} {remedy}")
 
 
 @dataclass(kw_only=True)
@@ -132,7 +135,9 @@ class ClassifyOptions:
 
     method: str | None = None
     scores: bool = False
-    min_confidence: float = 0.0
+    probabilities: bool = False
+    rank: int | str | None = None
+    min_confidence: float | None = None
     min_length: int = 0
     keep_outliers: bool = False
     paired: bool = False
@@ -144,8 +149,11 @@ class ClassifyOptions:
     threads: int | None = None
 
     def __post_init__(self) -> None:
-        checked_methods([self.method] if self.method else [])
-        require(0 <= self.min_confidence <= 1, "--min-confidence must be from 0 to 1")
+        methods = method_names(self.method or ())
+        require(len(methods) < 2, "--method takes one method here; `compare` takes several")
+        self.method = methods[0] if methods else None
+        self.rank = _checked_rank(self.rank)
+        require(0 <= (self.min_confidence or 0) <= 1, "--min-confidence must be from 0 to 1")
         require(self.min_length >= 0, "--min-length must be 0 or more")
         _require_counts(self, "window", "step", "threads")
         require(self.window or not self.step, "--step needs --window")
@@ -160,13 +168,13 @@ class EvaluateOptions(LabelOptions):
     """How labelled records are scored."""
 
     method: str | None = None
-    min_confidence: float = 0.0
+    min_confidence: float | None = None
     min_length: int = 0
     keep_outliers: bool = False
     threads: int | None = None
 
     def classifying(self) -> ClassifyOptions:
-        shared = {field.name for field in fields(ClassifyOptions)} & vars(self).keys()
+        shared = {field.name for field in fields(ClassifyOptions)} & vars(self).keys() - {"rank"}
         return ClassifyOptions(**{name: getattr(self, name) for name in shared})
 
 
@@ -179,6 +187,16 @@ class CompareOptions:
     scores: bool = False
     id_column: str | None = None
     threads: int | None = None
+
+
+def _checked_rank(rank: int | str | None) -> int | str | None:
+    """A number, or else a name."""
+    if rank is None:
+        return None
+    text = str(rank).strip()
+    is_number = text.lstrip("+-").isdecimal()
+    require(int(text) >= 1 if is_number else text, "--rank must be 1 or more, or a rank's name")
+    return int(text) if is_number else text
 
 
 def _require_counts(options: object, *names: str) -> None:
@@ -199,11 +217,9 @@ def listed(values: Lengths) -> list[str]:
     return [str(value) for value in values]
 
 
-def checked_methods(names: str | Sequence[str]) -> list[str]:
-    methods = list(dict.fromkeys(listed(names)))
-    for method in methods:
-        require(method in METHODS, f"there is no method {method}; choose from {', '.join(METHODS)}")
-    return methods
+def method_names(names: str | Sequence[str]) -> list[str]:
+    """In any case, and with commas between them. The registry of families checks them."""
+    return list(dict.fromkeys(listed(",".join(listed(names)).lower())))
 
 
 def word_lengths(values: Lengths, most: int, option: str = "-k") -> list[int]:

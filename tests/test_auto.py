@@ -13,9 +13,10 @@ from scipy.sparse import csr_array
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import dnaclass
+from dnaclass.families.interface import Candidate
 from dnaclass.numerics.optimal_scoring import OptimalScoring
 from dnaclass.numerics.sparse_matrix import SparseMatrix
-from dnaclass.training import auto
+from dnaclass.training import search
 
 
 def sparse(dense, rows):
@@ -46,7 +47,7 @@ def test_optimal_scoring_is_fishers_rule_on_iris():
     iris = pd.read_csv(DATA / "iris.csv")
     features, labels = iris.iloc[:, :4].to_numpy(), np.repeat([0, 1, 2], 50)
     scoring = OptimalScoring(sparse(features, np.arange(150)), labels, 3, np.zeros(4, int))
-    ((weights, rule),) = scoring.path([1e-3], np.full(3, 1 / 3), tolerance=1e-4)
+    weights, rule = scoring.solve(1e-3, np.full(3, 1 / 3), tolerance=1e-4)
     calls = rule.costs(features @ weights).argmin(axis=1)
     assert (calls == LinearDiscriminantAnalysis().fit(features, labels).predict(features)).all()
     assert (calls == labels).mean() == 0.98
@@ -54,7 +55,7 @@ def test_optimal_scoring_is_fishers_rule_on_iris():
 
 def test_bayes_follows_its_formula(both_ways):
     training = {"x": ["AACGT", "AACAA", "CCGTA"], "y": ["GGTAC", "AACGG"]}
-    model = dnaclass.train(training, k=3, method="bayes")
+    model = dnaclass.train(training, k=3, method="bayes", strand="forward")
     query, costs = "AACGTTT", []
     for sequences in training.values():
         total = 2 * 3 * math.log(len(sequences) / 5)
@@ -65,7 +66,7 @@ def test_bayes_follows_its_formula(both_ways):
         costs.append(-total / 5)
     found, calibration = (
         model.classify([query, "AC"], scores=True),
-        model.classifier(None).calibration,
+        model.classifier(None).calibration.softmax,
     )
     odds = math.exp((costs[1] - costs[0]) * calibration.at(np.array([7]))[0])
     expected = odds / (1 + odds) * (1 - calibration.doubt) + calibration.doubt / 2
@@ -111,8 +112,12 @@ def test_auto_uses_positions_where_they_win_and_still_takes_other_lengths():
     sequences, labels = planted("TATAAA", 400, 0)
     model = dnaclass.train(sequences, labels=labels, auto=True)
     outcomes = {trial.outcome: trial.features for trial in model.validation.trials}
-    assert "by position" in outcomes["chosen"]
-    assert "both strands" in outcomes["kept for other lengths"]
+    assert "by position" in outcomes["chosen: usual"]
+    assert [band.scorer.strand for band in model.classifier(None).bands] == [
+        "both",
+        "forward",
+        "both",
+    ]
     assert accuracy(model, *planted("TATAAA", 200, 1)) > 0.95
     mixed = model.classify([sequences[0], sequences[0] + "A", sequences[0][:30]], scores=True)
     assert np.isfinite(mixed["score_yes"]).all()
@@ -121,16 +126,16 @@ def test_auto_uses_positions_where_they_win_and_still_takes_other_lengths():
 
 
 def test_the_reported_records_take_no_part_in_the_choice(monkeypatch):
-    seen, make = set(), auto._Round.__init__
+    seen, make = set(), search.Contest.__init__
 
-    def watching(self, examples, *rest):
+    def watching(self, data, examples, *rest):
         seen.update(examples.records.ids.strings())
-        make(self, examples, *rest)
+        make(self, data, examples, *rest)
 
-    monkeypatch.setattr(auto._Round, "__init__", watching)
+    monkeypatch.setattr(search.Contest, "__init__", watching)
     model = dnaclass.train(labelled_fasta({"a": 0.4, "b": 0.6}, 50), auto=True, keep_held_out=True)
-    reported = set(model.held_out_table()["id"])
-    assert (len(seen), len(reported), seen & reported) == (80, 20, set())
+    assert (len(seen), len(set(model.held_out_table()["id"]))) == (80, 100)
+    assert not seen & set(model.validation.held_out[model.primary].wrong_ids)
     assert model.validation.held_out[model.primary].records == 20
     assert model.sizes == [50, 50]
     assert model.outlier_rate == 0  # fewer than 200 records
@@ -162,12 +167,13 @@ def species_model(threads=2):
 
 
 def test_auto_prefers_the_quicker_rule_only_when_it_is_nearly_as_good():
-    def candidate(recipe, right):
-        flags = np.arange(1000) < right
-        return auto._Candidate(recipe, right=flags, right_on_reads=flags)
+    def entry(price, wrong):
+        losses = {search.SHORT: (np.arange(10_000) < wrong) / 10_000}
+        return search.Entry(Candidate("", "", None, price), losses=losses)
 
-    fisher, bayes = auto.Blocks([auto.Block("1111")], "both"), auto.WordRecipe(8, "both")
-    assert candidate(bayes, 885).merit < candidate(fisher, 900).merit < candidate(bayes, 895).merit
+    slow, quick, poor = entry(0.08, 1000), entry(0, 1050), entry(0, 1150)
+    assert search.best_for([slow, quick], search.SHORT) is quick
+    assert search.best_for([poor, slow], search.SHORT) is slow
 
 
 def test_backing_off_works_with_little_training_data():

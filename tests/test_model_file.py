@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import re
 import zipfile
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from conftest import DATA, ROOT, write
 import dnaclass
 from dnaclass.errors import DnaclassError
 from dnaclass.model import archive
-from dnaclass.model.fitted import STORED_TYPES
 
 QUERY = DATA / "artificial.fasta"
 KEPT = sorted((ROOT / "tests" / "models").glob("*.dnaclass"))
@@ -36,24 +34,14 @@ def test_kept_models_give_their_kept_answers(path):
     call("compare", "-m", path, query, "--all", "--report", "report.html")
 
 
-def test_kept_models_hold_every_stored_type_in_the_current_format():
-    stored = set()
-    for path in KEPT:
-        with zipfile.ZipFile(path) as kept:
-            document = kept.read("model.json").decode()
-        if json.loads(document)["format"] == archive.FORMAT:
-            stored.update(re.findall(r'"type": "(\w+)"', document))
-    assert stored == {kind.__name__ for kind in STORED_TYPES}
-
-
 @pytest.fixture
 def content():
     call("train", "-k", 1, "-o", "m")
     return Path("m").read_bytes()
 
 
-def edit(change):
-    with zipfile.ZipFile("m") as old, zipfile.ZipFile("edited", "w") as new:
+def edit(change, compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile("m") as old, zipfile.ZipFile("edited", "w", compression) as new:
         change(document := json.loads(old.read("model.json")))
         for name in old.namelist():
             new.writestr(name, json.dumps(document) if name == "model.json" else old.read(name))
@@ -90,9 +78,9 @@ def test_foreign_files(foreign):
         (lambda d: d.update(format=archive.FORMAT + 1), "Upgrade dnaclass"),
         (lambda d: d.update(program="other"), "another program"),
         (lambda d: d.update(model=[]), "damaged"),
-        (lambda d: d["model"].update(type="Popen"), "damaged"),
-        (lambda d: d["model"]["fields"]["classes"].pop(), "number of classes"),
-        (lambda d: d["model"]["fields"].update(primary="qda"), "damaged"),
+        (lambda d: d["model"].update(tag="Popen"), "damaged"),
+        (lambda d: d["model"]["state"]["classes"].pop(), "number of classes"),
+        (lambda d: d["model"]["state"].update(primary="qda"), "damaged"),
     ],
 )
 def test_edited_files(content, change, cause):
@@ -101,7 +89,8 @@ def test_edited_files(content, change, cause):
 
 def test_the_unpacked_size_has_a_limit(content, monkeypatch):
     monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 1000)
-    assert "past the limit of 1,000" in refusal("inspect", "m")
+    assert "past the limit of 1,000" in refusal("inspect", edit(dict, zipfile.ZIP_DEFLATED))
+    call("inspect", "m")
 
 
 def test_a_missing_model():

@@ -1,5 +1,6 @@
 """Folds, sampling, fragments, limits, and what training reports."""
 
+import contextlib
 import json
 import random
 
@@ -9,18 +10,21 @@ import pytest
 from conftest import DATA, labelled_fasta, random_dna, reverse_complement, rows, run, write
 
 import dnaclass
+from dnaclass.families import gaussian
 from dnaclass.formats.sources import as_sources
 from dnaclass.settings import TrainOptions
-from dnaclass.training import dense, folds, job
-from dnaclass.training.intake import read_training_set
+from dnaclass.training import dataset, folds
+from dnaclass.training.intake import Intake
+from dnaclass.training.spool import Spool
 
 THREE = {"low": 0.4, "mid": 0.5, "high": 0.6}
 
 
 def dealt(inputs, **options):
     """Each example's ID, class and fold."""
-    with read_training_set(as_sources(inputs), TrainOptions(**options)) as data:
-        every = data.sample(data.count)
+    with contextlib.closing(Spool()) as spool:
+        data = dataset.SpooledSet(Intake(as_sources(inputs), TrainOptions(**options), spool))
+        every = data.drawn(data.count)
     table = {"id": every.records.ids.strings(), "label": every.labels, "fold": every.folds}
     return pd.DataFrame(table), data.plan
 
@@ -107,8 +111,8 @@ def test_a_phage_beside_genomes_is_cut_too_wherever_it_stands(place):
 def test_streamed_moments_give_the_fit_of_all_the_records(monkeypatch):
     fasta = labelled_fasta(THREE, 400, 60)
     whole = dnaclass.train(fasta, folds="loo").classify(fasta, method="mahalanobis", scores=True)
-    monkeypatch.setattr(job, "_SAMPLE_RECORDS", 100)
-    monkeypatch.setattr(job, "_LEAST_SAMPLE", 100)
+    monkeypatch.setattr(dataset, "_SAMPLE_RECORDS", 100)
+    monkeypatch.setattr(dataset, "_LEAST_SAMPLE", 100)
     model = dnaclass.train(fasta)
     assert "scored on a sample" in model.validation.scheme
     streamed = model.classify(fasta, method="mahalanobis", scores=True)
@@ -116,7 +120,13 @@ def test_streamed_moments_give_the_fit_of_all_the_records(monkeypatch):
 
 
 def test_leave_one_out_does_not_refit(monkeypatch):
-    monkeypatch.setattr(dense.DenseLearner, "fit_without", None)
+    fit = gaussian.DenseLearner.fit
+
+    def only_on_all(self, without):
+        assert without is None
+        return fit(self, without)
+
+    monkeypatch.setattr(gaussian.DenseLearner, "fit", only_on_all)
     methods = ["euclid", "mahalanobis", "fisher", "lda", "qda"]
     model = dnaclass.train(labelled_fasta(THREE, 1000, 60), folds="loo", method=methods)
     assert [result.records for result in model.validation.held_out.values()] == [3000] * 5
@@ -163,7 +173,7 @@ def test_a_mostly_missed_class_is_warned_of_even_when_quiet():
 
 
 def test_a_default_method_that_is_too_large_is_skipped_and_a_named_one_refused(monkeypatch):
-    monkeypatch.setattr(dense, "MAX_CLASS_CELLS", 100)
+    monkeypatch.setattr(gaussian, "MAX_CLASS_CELLS", 100)
     model = dnaclass.train(labelled_fasta(THREE), k=2)
     assert list(model.classifiers) == ["euclid", "fisher"]
     assert any("Skipped mahalanobis" in note.text for note in model.notes)

@@ -8,7 +8,7 @@ import click
 from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
 from dnaclass.cli.options import FILE, flag, option, section
-from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, require
+from dnaclass.settings import ClassifyOptions, require
 
 
 @click.command(cls=shared.Command, short_help="Give each record a class.")
@@ -19,6 +19,7 @@ from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, require
     shared.output,
     shared.method,
     flag("--scores", help="Add each class's distance or posterior."),
+    flag("--probabilities", help="Add each class's probability."),
     option("--split", type=FILE, metavar="DIR", help="Also write each class's records to a file."),
 )
 @section(
@@ -60,53 +61,53 @@ def classify(
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
     from dnaclass.formats.bed import BedRuns
-    from dnaclass.formats.outputs import open_output, refuse_overlap
+    from dnaclass.formats.outputs import refuse_overlap
     from dnaclass.formats.split import open_split
-    from dnaclass.jobs.classify import Calls, ClassCounts, Classification
+    from dnaclass.formats.texts import Texts
+    from dnaclass.jobs.answers import AnswerLists
+    from dnaclass.jobs.classify import Classification
+    from dnaclass.jobs.layouts import row_layout
+    from dnaclass.jobs.sinks import ClassCounts, Sink, poured, weaker_bands
 
     options = ClassifyOptions(**shared.given(given))
-    format = results.format_name(format, output, bool(options.window))
     require(
         not (split and (options.window or options.per_file)), "--split needs a row for each record"
     )
     sources, path = choose.sources_or_stdin(inputs), choose.model_path(model)
     refuse_overlap([output or "-", summary, plot, report], [path, *(s.path for s in sources)])
+    chosen = results.format_name(format, output, bool(options.window))
     fitted, name = choose.open_model(path)
-    job = Classification(fitted, options)
-    terminal.inform(f"Classifying with {name}, method {options.method or fitted.primary}.")
-    names = [*fitted.classes, UNCLASSIFIED]
-    counts, runs = ClassCounts(fitted.classes), BedRuns(names) if format == "bed" else None
-    view = None
-    if plot or report:
-        from dnaclass.report.views import ClassifyView
-
-        view = ClassifyView(job)
+    job, method = Classification(fitted, options), options.method or fitted.primary
+    layout = row_layout(fitted, options, sources, chosen)
+    terminal.inform(f"Classifying with {name}, method {method}.")
+    sinks, lists = weaker_bands(job), AnswerLists(job.names)
+    if not (options.window or fitted.ranks):
+        sinks.append(Sink(lambda calls: lists.add(calls.ids, calls.classes)))
     with contextlib.ExitStack() as stack:
-        splitter = stack.enter_context(open_split(split, names)) if split else None
-        summary_file = stack.enter_context(open_output(summary)) if summary else None
-        draw = stack.enter_context(results.open_pictures(plot, report))
-        writer = stack.enter_context(
-            results.open_rows(output, job.columns(sources), format, no_header)
-        )
+        if split:
+            splitter = stack.enter_context(open_split(split, job.names))
+            sinks.append(Sink(lambda c: splitter.write(c.batches, c.classes), splitter.flush))
+        if summary:
+            write, counts = (
+                stack.enter_context(results.open_summary(summary, usual="json")),
+                ClassCounts(job.names[:-1]),
+            )
+            sinks.append(Sink(counts.add, lambda: write(counts.as_json(), None)))
+        if plot or report:
+            draw = stack.enter_context(results.open_pictures(plot, report))
+            from dnaclass.report.views import ClassifyView
 
-        def render(calls: Calls) -> tuple[Calls, memoryview]:
-            return calls, memoryview(b"") if runs else writer.render(job.values(calls))
-
-        for calls, rows in job.stream(sources, render):
-            writer.write(runs.add(calls.ids, calls.spans, calls.classes) if runs else rows)
-            if splitter:
-                splitter.write(calls.batches, calls.classes)
-            if summary_file:
-                counts.add(calls)
-            if view:
-                view.add(calls)
-            del calls  # a chromosome must be free to go before the next is read
-        if runs:
+            view = ClassifyView(job)
+            sinks.append(Sink(view.add, lambda: draw(view)))
+        writer = stack.enter_context(results.open_rows(output, layout.columns, chosen, no_header))
+        if chosen == "bed":
+            runs = BedRuns(job.names)
+            for windows in poured(
+                job, sources, sinks, lambda c: (Texts.concatenate([c.ids]), c.spans, c.classes)
+            ):
+                writer.write(runs.add(*windows))
             writer.write(runs.finish())
-        if splitter:
-            splitter.flush()
-        if summary_file:
-            results.write_json(summary_file, counts.as_json())
-            summary_file.flush()
-        if view:
-            draw(view)
+        else:
+            for rows in poured(job, sources, sinks, lambda c: writer.render(layout.values(c))):
+                writer.write(rows)
+    terminal.inform_paragraphs(lists.paragraphs(method), chosen)

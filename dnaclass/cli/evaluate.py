@@ -2,18 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import click
 
 from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
 from dnaclass.cli.options import section
-from dnaclass.cli.terminal import percent, table
+from dnaclass.cli.paragraphs import Paragraph, Table
+from dnaclass.cli.terminal import percent
 from dnaclass.settings import EvaluateOptions
 
 _FULL_MATRIX = 12  # more classes than this are shown by their worst cases
 _WORST = 15
+_BY_RANK = {
+    "nearest_accuracy": "nearest right",
+    "found": "found",
+    "acc": "Acc",
+    "wrong": "wrong calls",
+    "novel_called": "novel called",
+}
 
 
 @click.command(cls=shared.Command, short_help="Score a model on labelled records.")
@@ -49,17 +57,17 @@ def evaluate(
     )
     fitted, name = choose.open_model(path)
     terminal.inform(f"Evaluating {name}, method {options.method or fitted.primary}.")
-    with results.open_pictures(plot, report) as draw:
+    with results.open_summary(output, format) as write, results.open_pictures(plot, report) as draw:
         with terminal.progress_bar():
             found = evaluation.evaluate(fitted, sources, options)
         if plot or report:
             from dnaclass.report.views import EvaluateView
 
             draw(EvaluateView(found))
-        results.write_summary(output, format, found.as_json(), _paragraphs)
+        write(facts := found.as_json(), _paragraphs(facts))
 
 
-def _paragraphs(found: dict[str, Any], stream: IO[bytes]) -> Iterator[str]:
+def _paragraphs(found: dict[str, Any]) -> Iterator[Paragraph]:
     low, high = map(percent, found["accuracy_interval"])
     measures = [
         ["records", f"{found['records']:,}"],
@@ -68,10 +76,22 @@ def _paragraphs(found: dict[str, Any], stream: IO[bytes]) -> Iterator[str]:
         ["balanced accuracy", percent(found["balanced_accuracy"])],
         ["MCC", f"{found['mcc']:.4f}"],
         ["macro-F1", f"{found['macro_f1']:.4f}"],
+        *([name.upper(), f"{found[name]:.4f}"] for name in ("auroc", "auprc") if found[name]),
         ["unclassified", percent(found["unclassified"])],
         ["calibration error", f"{found['calibration_error']:.4f}"],
     ]
-    yield table(["measure", found["method"]], measures, stream)
+    yield Table(["measure", found["method"]], measures)
+    if found["ranks"]:
+        rows = [
+            [
+                rank,
+                f"{each['records']:,}",
+                f"{each['known']:,}",
+                *(percent(each[key]) for key in _BY_RANK),
+            ]
+            for rank, each in found["ranks"].items()
+        ]
+        yield Table(["rank", "records", "known", *_BY_RANK.values()], rows)
     classes, confusion = found["classes"], found["confusion"]
     names = list(classes)
     if len(names) > _FULL_MATRIX:
@@ -82,12 +102,12 @@ def _paragraphs(found: dict[str, Any], stream: IO[bytes]) -> Iterator[str]:
         [n, classes[n]["records"], *(percent(classes[n][m]) for m in ("precision", "recall"))]
         for n in names
     ]
-    yield table(["class", "records", "precision", "recall"], rows, stream)
+    yield Table(["class", "records", "precision", "recall"], rows)
     if len(classes) > _FULL_MATRIX:
         pairs = {(a, b): n for a, row in confusion.items() for b, n in row.items() if a != b}
         rows = [[*pair, count] for pair, count in Counter(pairs).most_common(_WORST)]
-        yield table(["label", "most often taken for", "records"], rows, stream)
+        yield Table(["label", "most often taken for", "records"], rows)
     else:
         calls = list(dict.fromkeys([*names, *(call for row in confusion.values() for call in row)]))
         rows = [[name, *(row.get(call, 0) for call in calls)] for name, row in confusion.items()]
-        yield table(["label \\ nearest", *calls], rows, stream)
+        yield Table(["label \\ nearest", *calls], rows)

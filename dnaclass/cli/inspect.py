@@ -8,6 +8,7 @@ import click
 from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
 from dnaclass.cli.options import FILE, section
+from dnaclass.cli.paragraphs import Paragraph
 from dnaclass.errors import printable
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def inspect(path: str | None, model: str | None, output: str | None, format: str
     results.write_summary(output, format, fitted.inspect(), lambda *a: _paragraphs(fitted, *a))
 
 
-def _paragraphs(model: "Model", facts: dict[str, Any], stream: IO[bytes]) -> Iterator[str]:
+def _paragraphs(model: "Model", facts: dict[str, Any], stream: IO[bytes]) -> Iterator[Paragraph]:
     from dnaclass.cli.summaries import SHOWN, validation_paragraphs
 
     def digits(values: Any) -> list[str]:
@@ -65,7 +66,7 @@ def _paragraphs(model: "Model", facts: dict[str, Any], stream: IO[bytes]) -> Ite
     variates = [f"LD{number}" for number in range(1, len(trace) + 1)]
     yield "The features that separate the classes most, and their discriminant coefficients:"
     yield terminal.table(["feature", "variance between classes", *variates], rows, stream)
-    yield from validation_paragraphs(model, stream)
+    yield from validation_paragraphs(model)
     origin = model.provenance
     lines = [note.text for note in model.notes] + (
         [] if facts["shrinkage"] else ["Shrinkage: none."]

@@ -5,12 +5,13 @@ from typing import Any, TypeAlias
 
 import click
 
-from dnaclass.settings import CHOICES, METHODS
+from dnaclass.families.registry import methods
+from dnaclass.settings import CHOICES
 
 Decorator: TypeAlias = Callable[[Any], Any]
 
 FILE = click.Path(allow_dash=True, readable=False)  # the readers word their own errors
-METHOD = click.Choice(METHODS)
+METHOD = click.Choice(methods())
 
 
 class _HeadedOption(click.Option):

@@ -1,11 +1,13 @@
 """The paragraphs about a model that both `train` and `inspect` print."""
 
 from collections.abc import Iterator, Sequence
-from typing import IO, Any
 
-from dnaclass.cli.terminal import percent, table
-from dnaclass.errors import counted, printable, some
-from dnaclass.model.fitted import FittedModel, Result
+from dnaclass.cli.paragraphs import Paragraph, Table
+from dnaclass.cli.terminal import percent
+from dnaclass.errors import counted, some
+from dnaclass.model.facts import Measure, Result
+from dnaclass.model.fitted import FittedModel
+from dnaclass.numerics.metrics import wilson_interval
 
 SHOWN = 20  # classes, features or rows in a summary; JSON has them all
 
@@ -20,21 +22,25 @@ def _wrong(result: Result) -> str:
     return " ".join(result.wrong_ids) or (f"{result.wrong:,} records" if result.wrong else "none")
 
 
-def validation_paragraphs(model: FittedModel, stream: IO[Any]) -> Iterator[str]:
+def _interval(ends: Sequence[float]) -> str:
+    return " to ".join(map(percent, ends))
+
+
+def _measures(header: Sequence[str], measures: list[Measure]) -> Table:
+    rows = [
+        [m.scope, percent(m.accuracy), _interval(m.interval), f"{m.records:,}"] for m in measures
+    ]
+    return Table([*header, "95% interval", "records"], rows)
+
+
+def validation_paragraphs(model: FittedModel) -> Iterator[Paragraph]:
     validation = model.validation
     if validation.trials:
         rows = [
-            [
-                t.method,
-                t.features,
-                percent(t.accuracy),
-                percent(t.accuracy_on_reads),
-                f"{t.records:,}" if t.records else "",
-                t.outcome,
-            ]
+            [t.method, t.features, percent(t.accuracy), percent(t.accuracy_on_reads), t.outcome]
             for t in validation.trials
         ]
-        yield table(["tried", "features", "whole", "150 bases", "records", "outcome"], rows, stream)
+        yield Table(["tried", "features", "usual", "shorter", "outcome"], rows)
     rows = []
     for method, held_out in validation.held_out.items():
         fitted = validation.fitted[method]
@@ -44,13 +50,18 @@ def validation_paragraphs(model: FittedModel, stream: IO[Any]) -> Iterator[str]:
         ["majority baseline", "", *map(percent, [model.baseline, 1 / len(model.classes)]), "", ""]
     )
     header = ["accuracy", "training", "held out", "balanced", "wrong in training", "wrong held out"]
-    yield table(header, rows, stream)
-    lines = [
-        f"Held out by {validation.scheme}.",
-        f"Primary method: {model.primary}, on {model.classifier(None).scorer}.",
-    ]
+    yield Table(header, rows)
+    if validation.bands:
+        yield _measures(["length", "held out, balanced"], validation.bands)
+    if validation.ranks:
+        yield _measures(["rank", "held out"], validation.ranks)
+    lines = [f"Held out by {validation.scheme}."]
+    lines.append(f"Primary method: {model.primary}, on {model.classifier(None)}.")
+    if (best := validation.held_out[model.primary]).records:
+        ends = _interval(wilson_interval(best.accuracy, best.records))
+        lines.append(f"Its held-out {percent(best.accuracy)} has the 95% interval {ends}.")
     if model.outlier_rate:
         lines.append(
             f"Records that fit worse than all but {model.outlier_rate:.2%} of these are outliers."
         )
-    yield "\n".join(map(printable, lines))
+    yield "\n".join(lines)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -62,7 +61,7 @@ _MOSTLY_MISSED = 0.5
 )
 @section(
     "Estimation",
-    option("--prior", metavar="PRIOR", help="proportional (default), equal or A=0.3,B=0.7."),
+    option("--prior", metavar="PRIOR", help="proportional, equal or A=1/3,B=2/3."),
     choice("covariance", "For mahalanobis. Default: each class's own."),
     choice("estimator", "t and mve resist outlying records. Default: moment."),
     option("--nu", type=float, help="Degrees of freedom of t. Default: 5."),
@@ -95,26 +94,26 @@ def train(
     Examples:
       dnaclass train -k 3
       dnaclass train --auto ecoli.fa saureus.fa
-      dnaclass train --auto 16S.fasta --labels taxonomy.tsv --rank 6
+      dnaclass train 16S.fasta --labels taxonomy.tsv
       dnaclass train iris.csv --label-column Species --method lda --method qda
     """
     from dnaclass import api
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
-    from dnaclass.formats.outputs import open_output, refuse_overlap
+    from dnaclass.formats.outputs import refuse_overlap
     from dnaclass.jobs.contest import training_source
     from dnaclass.labels.labeller import CONTEST_NUMBERS
 
     given = shared.given(given)
     TrainOptions(**given)  # bad usage comes before any waiting for input
-    format = results.format_name(None, cv_output)
     sources, path = choose.sources_or_contest(inputs, contest, True), output or choose.DEFAULT_MODEL
     tables = [given.get(name) for name in ("labels", "groups", "subset")]
     refuse_overlap([path, cv_output], [*tables, *(source.path for source in sources)])
+    format = results.format_name(None, cv_output)
     if not sources:
         terminal.inform("Training on the contest's A1-A20. For your own: dnaclass train FILE")
     with contextlib.ExitStack() as stack:
-        file = stack.enter_context(open_output(path, compress=False))
+        file = stack.enter_context(results.open_model_file(path))
         with terminal.progress_bar():
             model = api.train(sources or training_source(), keep_held_out=bool(cv_output), **given)
         replaced = _replaced(path)
@@ -127,8 +126,7 @@ def train(
         model.write(file)
         file.flush()
         if cv_output:
-            with results.open_rows(cv_output, model.held_out_columns(), format) as writer:
-                writer.write(writer.render(model.held_out))
+            results.write_rows(cv_output, model.held_out_columns(), format, [model.held_out])
     _summarise(model)
     terminal.inform(f"Wrote {path}" + (f", replacing {replaced[0]}." if replaced else "."))
 
@@ -155,17 +153,18 @@ def _summarise(model: "Model") -> None:
     for note in model.notes:
         if not note.is_warning:  # training has logged those
             terminal.inform(note.text)
-    for paragraph in validation_paragraphs(model, sys.stderr):
-        terminal.inform_block(f"\n{paragraph}")
+    terminal.inform_paragraphs(validation_paragraphs(model))
     held_out = model.validation.held_out[model.primary]
     recalls = zip(model.classes, held_out.recall, strict=True)
-    if missed := [
-        f"{name} ({share:.0%} found)" for name, share in recalls if share < _MOSTLY_MISSED
-    ]:
+    if not model.ranks and (
+        missed := [
+            f"{name} ({share:.0%} found)" for name, share in recalls if share < _MOSTLY_MISSED
+        ]
+    ):
         terminal.warn(
             f"{model.primary} mostly misses {counted(len(missed), 'class')} in held-out records: "
             f"{some(missed)}."
         )
-    can_do_better = model.takes_sequences and not model.validation.trials
+    can_do_better = model.takes_sequences and "auto" not in model.provenance.options
     if can_do_better and held_out.balanced_accuracy < _POOR_ACCURACY:
         terminal.inform("Held-out accuracy is poor; `dnaclass train --auto` tries richer features.")

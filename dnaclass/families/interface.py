@@ -38,6 +38,11 @@ class Verdicts:
     by_rank: Floats | None = None
     # (records, a few): the classes that fit a tied record equally, then NO_CLASS.
     equals: Ints | None = None
+    # How much of the record is matched by words of the model, from 0 to 1, if the family matches.
+    support: Floats | None = None
+    # (records, classes). The model fills these in from the calibration, for jobs that want them.
+    scores: Floats | None = None
+    probabilities: Floats | None = None
 
 
 @dataclass
@@ -111,9 +116,15 @@ class Calibration(Stored):
     """Reads a scorer's costs. `lengths` are in bases, and negative where unknown."""
 
     min_confidence = 0.0  # the default of --min-confidence
+    gives_ranks = False  # its verdicts have `by_rank` whenever the classes are lineages
+    gives_posteriors = True  # as its scores, rather than distances
 
     def verdicts(self, costs: Floats, lengths: Ints) -> Verdicts:
         raise NotImplementedError
+
+    def membership_of_rows(self, costs: Floats, lengths: Ints) -> Ints | None:
+        """For the rows of a table, which have no bases to test."""
+        return None
 
     def probabilities(self, costs: Floats, lengths: Ints) -> Floats:
         """Shape (records, classes). Each row sums to 1."""
@@ -149,7 +160,9 @@ class Learner:
     can_fit_in_parallel = True
     gives_posteriors = False  # --scores shows probabilities, and not the roots of the costs
     tests_membership = False  # its verdicts leave nothing UNTESTED, so no Markov chains are fitted
-    only_length: int | None = None  # of the records that it can score
+    exact_methods: Sequence[str] = ()  # their costs are -2 log posteriors, and need no calibrating
+    options_used = frozenset(["prior"])  # of those for estimation; training warns of the others
+    scheme = ""  # how its records are held out, if not by the planned folds
 
     def fit(self, without: int | None) -> dict[str, Scorer]:
         """A scorer for each method, from all examples but those of the fold `without`."""
@@ -205,6 +218,14 @@ class TrainingSet:
         """All the examples, or about `most` of them at random, with some from every class."""
         raise NotImplementedError
 
+    def narrowed(self, examples: Examples) -> "TrainingSet":
+        """The same classes and options, with only these examples."""
+        raise NotImplementedError
+
+    def stretches(self, length: int) -> Examples:
+        """Pieces of a length beyond `piece_length`, each within one fold."""
+        raise NotImplementedError
+
     def note(self, text: str, is_warning: bool = False) -> None:
         """Something that training did or found, for its summary and for `inspect`."""
         raise NotImplementedError
@@ -232,10 +253,21 @@ class Candidate:
     # Raises TooLargeError.
     learners: Callable[[TrainingSet], Sequence[Learner]]
     price: float = 0.0  # the share of the loss that it must save to be worth its slowness or risk
+    only_length: int | None = None  # of the records that it can score
+
+
+def strands_of(options: TrainOptions) -> list[tuple[str, float]]:
+    """The strands for a named method to try, with their prices.
+
+    A forward rule is wrong on the other strand without a word, so it must be much better.
+    """
+    return [(options.strand, 0.0)] if options.strand else [("both", 0.0), ("forward", 0.15)]
 
 
 class Family:
     """All of one method. A family's module names an instance FAMILY."""
+
+    is_quick_to_refit = False  # so leave-one-out is the default on more records
 
     def serves(self, method: str, options: TrainOptions) -> bool:
         """Asked for the methods on its line of the registry, since families may share a name."""

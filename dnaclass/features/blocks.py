@@ -50,7 +50,7 @@ class Blocks(Stored, tag="blocks", keys="blocks strand length"):
             if ks := [str(block.letters) for block in plain if bool(block.bin) == is_binned]:
                 names.append("/".join(ks) + ending)
         names += gapped if len(gapped) < 3 else [f"{len(gapped)} gapped patterns"]
-        return ", ".join(names + ["both strands"] * (self.strand == "both"))
+        return ", ".join([*names, "both strands" if self.strand == "both" else "forward strand"])
 
     def _bins(self, block: Block) -> int:
         return max(0, self.length - len(block.pattern)) // block.bin + 2 if block.bin else 1
@@ -238,8 +238,9 @@ def _project(
                 totals[unsigned(column)] = 0
                 row = unsigned(row_of_column[unsigned(first_column + column)])
                 if row < unsigned(len(weights)):
-                    first += value * weights[row, 0]  # in a register: often it is the only one
+                    # Widened, or the interpreter would multiply in single precision.
+                    first += value * float(np.float64(weights[row, 0]))  # often the only one
                     for dimension in range(1, weights.shape[1]):
-                        points[record, dimension] += value * weights[row, dimension]
+                        points[record, dimension] += value * np.float64(weights[row, dimension])
             points[record, 0] += first
     return 0

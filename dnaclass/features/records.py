@@ -9,7 +9,8 @@ import numpy as np
 from dnaclass.formats import bases
 from dnaclass.formats.batch import SequenceBatch
 from dnaclass.formats.texts import Texts
-from dnaclass.runtime.arrays import Floats, Ints, Rows
+from dnaclass.runtime.arrays import Bytes, Floats, Ints, Rows, scrambled
+from dnaclass.runtime.kernel import kernel, unsigned
 
 UNKNOWN_LENGTH = -1
 
@@ -58,6 +59,15 @@ class Records:
         assert self.sequences is not None
         return self.sequences
 
+    def turned(self) -> "Records":
+        """The reverse complements."""
+        letters = self.letters
+        data = np.empty(letters.sizes.sum(), np.uint8)
+        _turn(data, letters.data, letters.starts, letters.ends)
+        return Records(
+            self.ids, self.lengths, self.values[:, ::-1], Texts.back_to_back(data, letters.sizes)
+        )
+
     def pieces(self, rows: Ints, starts: Ints, ends: Ints) -> "Records":
         """Stretches of squeezed sequences."""
         return Records.of_sequences(self.ids[rows], stretches(self.letters, rows, starts, ends))
@@ -83,3 +93,25 @@ def windows(lengths: Ints, size: Any, step: Any, at_once: int) -> Iterator[tuple
         rows = np.searchsorted(firsts, numbers, "right") - 1
         starts = (numbers - firsts[rows]) * step[rows]
         yield rows, starts, np.minimum(starts + size[rows], lengths[rows])
+
+
+def fingerprints_of(records: Records) -> Ints:
+    """A hash of each squeezed sequence, the same on both strands, or of each row's values."""
+    if records.sequences is not None:
+        return scrambled(bases.fingerprints(records.sequences))
+    bits = np.ascontiguousarray(records.values, np.float64).view(np.uint64)
+    factors = scrambled(np.arange(bits.shape[1])).astype(np.uint64) | np.uint64(1)
+    return scrambled(np.einsum("ij,j->i", bits ^ bits >> np.uint64(31), factors))
+
+
+_COMPLEMENTS = np.frombuffer(bytes.maketrans(b"ACGTUacgtu", b"TGCAAtgcaa"), np.uint8)
+
+
+@kernel
+def _turn(out: Bytes, data: Bytes, starts: Ints, ends: Ints) -> int:
+    at = 0
+    for row in range(len(starts)):
+        for offset in range(ends[row] - starts[row]):
+            out[unsigned(at + offset)] = _COMPLEMENTS[data[unsigned(ends[row] - 1 - offset)]]
+        at += ends[row] - starts[row]
+    return at

@@ -1,7 +1,10 @@
 """The words that training records hold, and how many records of each class hold each."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
+from dnaclass.features.examples import Examples
 from dnaclass.features.words import STRETCH, read_words, reverse_complements
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Ints
@@ -27,6 +30,14 @@ def add_occurrences(sequences: Texts, labels: Ints, k: int, counts: Ints) -> Non
     nothing = np.empty(0, np.int32)
     _count(sequences.data, sequences.starts, sequences.ends, labels, k, nothing, nothing,
            np.empty(STRETCH, np.int32), counts)  # fmt: skip
+
+
+def occurrences(batches: Iterable[Examples], k: int, classes: int) -> Ints:
+    """Shape (4**k, classes)."""
+    counts = np.zeros((4**k + 1, classes), np.int64)
+    for batch in batches:
+        add_occurrences(batch.records.letters, batch.labels, k, counts)
+    return counts[:-1]
 
 
 def add_holders(sequences: Texts, labels: Ints, k: int, row_of_word: Ints, counts: Ints) -> None:

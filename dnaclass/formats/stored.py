@@ -13,11 +13,11 @@ class Stored:
 
         class Line(Stored, tag="line", keys="slope intercept")
 
-    To change what is stored, raise `version` and let `restore` accept the older states too.
+    To change what is stored, raise `state_version` and let `restore` accept older states too.
     """
 
     tag: ClassVar[str]
-    version: ClassVar[int] = 1
+    state_version: ClassVar[int] = 1
     _keys: ClassVar[list[str]]
 
     def __init_subclass__(cls, tag: str = "", keys: str = "") -> None:

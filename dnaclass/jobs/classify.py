@@ -1,78 +1,33 @@
 """Classify records, pairs, whole files or windows, as a stream of batches of calls."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from dnaclass.classifiers import Classifier
 from dnaclass.errors import DnaclassError
+from dnaclass.families.interface import FOREIGN, UNTESTED, Verdicts
 from dnaclass.features.columns import read_records
 from dnaclass.features.records import Records, windows
 from dnaclass.features.typicality import STATISTICS
 from dnaclass.formats import bases
 from dnaclass.formats.batch import Batch, SequenceBatch
 from dnaclass.formats.pairs import pair_ids, read_pairs
-from dnaclass.formats.reader import read, read_all
-from dnaclass.formats.rows import Column, Values
+from dnaclass.formats.reader import read
 from dnaclass.formats.stream import Source
 from dnaclass.formats.table import TableBatch
 from dnaclass.formats.texts import Texts
+from dnaclass.jobs.calls import MIXED, NO_DATA, NO_NOTE, TOO_SHORT, Calls, steps_for
+from dnaclass.jobs.work import Done, Job, batch_jobs, run_jobs
+from dnaclass.model.classifier import Band, Wanted, read_costs
 from dnaclass.model.fitted import FittedModel
-from dnaclass.numerics.confidence import NO_CLASS
-from dnaclass.runtime.arrays import BATCH_CELLS, Flags, Floats, Ints, row_slices
-from dnaclass.runtime.threads import ordered_map, single_threaded_blas
+from dnaclass.runtime.arrays import BATCH_CELLS, Floats, Ints
 from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, require
 
-Done = TypeVar("Done")
-# A piece of work for one thread, and the bytes of input that it keeps in memory.
-Job: TypeAlias = tuple[Callable[[], Done], int]
-
-NOTES = ("tie", "no-data", "too-short", "low-confidence", "outlier")
-TIE, NO_DATA, TOO_SHORT, LOW_CONFIDENCE, OUTLIER = range(len(NOTES))
-NO_NOTE = -1
-SCORE_DIGITS = 8
+LINEAGE_CONFIDENCE = 0.8
 _WINDOW_BASES = 4 << 20
-
-
-@dataclass
-class Calls:
-    """The answers for some rows."""
-
-    ids: Texts
-    lengths: Ints
-    costs: Floats
-    nearest: Ints
-    confidence: Floats
-    notes: Ints
-    source: int = 0  # the index of the input
-    batches: Sequence[Batch] = ()  # the rows' records, in each file of a pair
-    spans: list[Ints] = field(default_factory=list)  # the starts and ends of windows
-
-    @property
-    def classes(self) -> Ints:
-        """Unclassified is the class after the last."""
-        return np.where(self.notes == NO_NOTE, self.nearest, self.costs.shape[1])
-
-
-def run_jobs(jobs: Iterator[Job[Done]], threads: int | None) -> Iterator[Done]:
-    with single_threaded_blas():
-        yield from ordered_map(lambda job: job[0](), jobs, threads, lambda job: job[1])
-
-
-def batch_jobs(
-    batches: Iterator[Batch], width: int, work: Callable[[Batch], Done]
-) -> Iterator[Job[Done]]:
-    """Jobs small enough that `width` numbers for each of their records take little memory."""
-    for batch in batches:
-        for rows in row_slices(len(batch), width):
-            yield (
-                partial(work, batch[rows]),
-                batch.held_bytes * (rows.stop - rows.start) // len(batch),
-            )
-        del batch  # a chromosome must be free to go before the next is read
+# A file is mixed if this share of the bases that are called this surely has another class.
+_MIXED_SHARE, _SURE = 0.1, 0.9
 
 
 class Classification:
@@ -80,37 +35,27 @@ class Classification:
 
     def __init__(self, model: FittedModel, options: ClassifyOptions) -> None:
         self.model, self.options = model, options
-        self.classifier: Classifier = model.classifier(options.method)
+        self.classifier, taxonomy = model.classifier(options.method), model.taxonomy
+        self.names = [*taxonomy.names, UNCLASSIFIED]
         self._outlier_test = None if options.keep_outliers else model.outlier_test
-        self.width = self.classifier.scorer.width + (3 * len(model.classes) * options.scores)
+        calibration = self.classifier.calibration
+        must_sum_ranks = bool(model.ranks) and not calibration.gives_ranks
+        self.wanted = Wanted(
+            options.scores and not model.ranks, options.probabilities or must_sum_ranks
+        )
+        per_class = self.wanted.scores + self.wanted.probabilities
+        self.width = self.classifier.width + 3 * len(model.classes) * per_class
+        least = options.min_confidence
+        if least is None:
+            least = LINEAGE_CONFIDENCE if model.ranks else calibration.min_confidence
+        depth = taxonomy.depth_of(options.rank) if options.rank else len(model.ranks)
+        self._steps = steps_for(taxonomy, depth, least, options.min_length, options.keep_outliers)
 
-    def columns(self, sources: Sequence[Source] = ()) -> list[Column]:
-        options, classes = self.options, self.model.classes
-        columns = [Column.text("id")]
-        if options.window:
-            columns += [Column.integer("start"), Column.integer("end")]
-        columns += [
-            Column.integer("length"),
-            Column.choice("class", [*classes, UNCLASSIFIED]),
-            Column.reals(["confidence"], 7),
-            Column.choice("nearest", classes),
-            Column.choice("note", NOTES),
-        ]
-        if options.scores:
-            columns.append(Column.reals([f"score_{name}" for name in classes], SCORE_DIGITS))
-        if options.with_filename:
-            columns.append(Column.choice("file", [source.path for source in sources]))
-        return columns
-
-    def values(self, calls: Calls) -> Values:
-        """In the order of `columns`."""
-        values = [calls.ids, *calls.spans, calls.lengths, calls.classes]
-        values += [calls.confidence, calls.nearest, calls.notes]
-        if self.options.scores:
-            values.append(self.classifier.scores(calls.costs, calls.lengths))
-        if self.options.with_filename:
-            values.append(np.full(len(calls.ids), calls.source))
-        return values  # type: ignore[return-value]
+    def bands_of(self, lengths: Ints) -> Ints:
+        """The band that scored each row."""
+        if self.options.per_file or self.options.paired:
+            return np.full(len(lengths), (len(self.classifier.bands) - 1) * self.options.per_file)
+        return self.classifier.bands_of(lengths)
 
     def stream(self, sources: Sequence[Source], finish: Callable[[Calls], Done]) -> Iterator[Done]:
         """`finish` runs on the worker threads too. Results come in the order of the input."""
@@ -133,9 +78,10 @@ class Classification:
 
     def _jobs(self, sources: Sequence[Source]) -> Iterator[Job[Calls]]:
         if self.options.per_file:
-            return iter([(partial(self._of_evidence, *self._file_evidence(sources)), 0)])
+            calls = self._of_file(sources)
+            return iter([(lambda: calls, 0)])
         if self.options.paired:
-            return self._pair_jobs(*sources)
+            return self._mate_jobs(sources, self._of_pairs)
         if self.options.window:
             return self._window_jobs(sources[0], self.options.window)
         return batch_jobs(read(sources[0]), self.width, self._of_batch)
@@ -155,31 +101,36 @@ class Classification:
         return calls
 
     def of_records(self, records: Records) -> Calls:
-        calls = self.of_costs(records.ids, records.lengths, self.classifier.scorer.costs(records))
+        verdicts = self.classifier.judge(records, self.wanted)
         if records.sequences is not None and self._outlier_test:
-            self._refuse(
-                calls, self._outlier_test.chains.statistics(records.letters, calls.nearest)
-            )
-        elif self.classifier.distance_limits and not self.options.keep_outliers:
-            closeness = -calls.costs.min(axis=1, keepdims=True)
-            refused = self.classifier.distance_limits.refuse(closeness, calls.lengths)
-            _note_outliers(calls, refused)
+            statistics = self._outlier_test.chains.statistics(records.letters, verdicts.nearest)
+            self._test(verdicts, statistics, records.lengths)
+        return self.of_verdicts(records.ids, records.lengths, verdicts)
+
+    def of_verdicts(self, ids: Texts, lengths: Ints, verdicts: Verdicts) -> Calls:
+        notes, last = np.full(len(ids), NO_NOTE), len(self.names) - 1
+        calls = Calls(ids, lengths, verdicts, verdicts.nearest, verdicts.confidence, notes, last)
+        for step in self._steps:
+            step(calls)
         return calls
 
-    def of_costs(self, ids: Texts, lengths: Ints, costs: Floats) -> Calls:
-        decision = self.classifier.calibration.decide(costs, lengths)
-        notes = np.full(len(ids), NO_NOTE)  # later reasons take precedence
-        if self.options.min_confidence:
-            notes[decision.confidence < self.options.min_confidence] = LOW_CONFIDENCE
-        notes[decision.tied] = TIE
-        if self.options.min_length:
-            notes[(lengths >= 0) & (lengths < self.options.min_length)] = TOO_SHORT
-        notes[decision.nearest == NO_CLASS] = NO_DATA
-        return Calls(ids, lengths, costs, decision.nearest, decision.confidence, notes)
-
-    def _refuse(self, calls: Calls, statistics: Floats) -> None:
+    def _test(self, verdicts: Verdicts, statistics: Floats, lengths: Ints) -> None:
         assert self._outlier_test
-        _note_outliers(calls, self._outlier_test.limits.refuse(statistics, calls.lengths))
+        known = UNTESTED if verdicts.membership is None else verdicts.membership
+        is_foreign = self._outlier_test.limits.refuse(statistics, lengths) & (known == UNTESTED)
+        verdicts.membership = np.where(is_foreign, FOREIGN, known)
+
+    def _summed_statistics(self, records: Records, nearest: Ints) -> Floats:
+        """The outlier statistics times a weight, then that weight: these add up over records."""
+        if not self._outlier_test:
+            return np.zeros((len(records), STATISTICS + 1))
+        statistics = self._outlier_test.chains.statistics(records.letters, nearest)
+        weights = (records.lengths * ~np.isnan(statistics[:, 0]))[:, None]
+        return np.hstack([np.nan_to_num(statistics) * weights, weights])
+
+    def _test_sums(self, verdicts: Verdicts, sums: Floats, lengths: Ints) -> None:
+        weights = np.where(sums[:, -1:] > 0, sums[:, -1:], np.nan)
+        self._test(verdicts, sums[:, :-1] / weights, lengths)
 
     def _sequence_records(self, batch: Batch) -> Records:
         if not isinstance(batch, SequenceBatch):
@@ -188,44 +139,83 @@ class Classification:
             )
         return self.records(batch)
 
-    def _evidence(self, records: Records) -> Floats:
-        """What adds up over records: the length, the outlier statistics by weight, the tally."""
-        tally = self.classifier.scorer.tally(records)
-        weighted = np.zeros((len(records), STATISTICS + 1))
-        if self._outlier_test:
-            nearest = np.nan_to_num(self.classifier.scorer.costs_of(tally)).argmin(axis=1)
-            statistics = self._outlier_test.chains.statistics(records.letters, nearest)
-            weights = (records.lengths * ~np.isnan(statistics[:, 0]))[:, None]
-            weighted = np.hstack([np.nan_to_num(statistics) * weights, weights])
-        return np.column_stack([records.lengths, weighted, tally])
+    def _on_one_strand(self, batches: Sequence[Batch], band: Band) -> list[Records]:
+        """A second mate was read from the other strand."""
+        first, *rest = map(self._sequence_records, batches)
+        return [
+            first,
+            *(each.turned() if band.scorer.strand == "forward" else each for each in rest),
+        ]
 
-    def _of_evidence(self, ids: Texts, evidence: Floats) -> Calls:
-        lengths, sums, weights, tally = np.split(evidence, [1, STATISTICS + 1, STATISTICS + 2], 1)
-        costs = self.classifier.scorer.costs_of(tally)
-        calls = self.of_costs(ids, lengths[:, 0].astype(np.int64), costs)
+    def _mate_jobs(
+        self, sources: Sequence[Source], work: Callable[..., Done]
+    ) -> Iterator[Job[Done]]:
+        for one, two in read_pairs(sources[0], sources[1], max(1, BATCH_CELLS // self.width)):
+            yield partial(work, one, two), one.held_bytes
+
+    def _of_pairs(self, *mates: Batch) -> Calls:
+        band = self.classifier.bands[0]
+        one, two = self._on_one_strand(mates, band)
+        ids, lengths = pair_ids(one.ids, two.ids, mates), one.lengths + two.lengths
+        verdicts = read_costs(band, band.scorer.pair_costs(one, two), lengths, self.wanted)
         if self._outlier_test:
-            self._refuse(calls, sums / np.where(weights > 0, weights, np.nan))
+            first, second = (self._summed_statistics(each, verdicts.nearest) for each in (one, two))
+            self._test_sums(verdicts, first + second, lengths)
+        calls = self.of_verdicts(ids, lengths, verdicts)
+        calls.batches = mates
         return calls
 
-    def _file_evidence(self, sources: Sequence[Source]) -> tuple[Texts, Floats]:
-        def summed(batch: Batch) -> Floats:
-            return self._evidence(self._sequence_records(batch)).sum(axis=0, keepdims=True)  # type: ignore[no-any-return]
+    def _of_file(self, sources: Sequence[Source]) -> Calls:
+        band = self.classifier.bands[-1]
+        checks_mixing = "auto" in self.model.provenance.options or band.calibration.gives_ranks
 
-        jobs = batch_jobs(read_all(sources), self.width, summed)
-        empty = Records.of_sequences(Texts.of([""]), Texts.of([""]))
-        total = sum(run_jobs(jobs, self.options.threads), self._evidence(empty))
-        return Texts.of([sources[0].label or sources[0].path]), total
+        def summed(records: Records) -> list[Floats]:
+            """The length, the tally, the outlier statistics, and the bases surely of each class."""
+            sure, nearest = np.zeros(len(self.model.classes)), np.zeros(len(records), np.int64)
+            if checks_mixing or self._outlier_test:
+                calls = self.of_records(records)
+                nearest, rows = (
+                    calls.nearest,
+                    (calls.notes == NO_NOTE) & (calls.verdicts.confidence >= _SURE),
+                )
+                np.add.at(sure, nearest[rows], records.lengths[rows] * checks_mixing)
+            parts = (
+                records.lengths,
+                band.scorer.tally(records),
+                self._summed_statistics(records, nearest),
+            )
+            return [*(part.sum(axis=0, keepdims=True) for part in parts), sure]
 
-    def _pair_jobs(self, first: Source, second: Source) -> Iterator[Job[Calls]]:
-        def classify(*mates: Batch) -> Calls:
-            one, two = map(self._sequence_records, mates)
-            ids = pair_ids(one.ids, two.ids, mates)
-            calls = self._of_evidence(ids, self._evidence(one) + self._evidence(two))
-            calls.batches = mates
-            return calls
+        def work(*batches: Batch) -> list[list[Floats]]:
+            return [summed(records) for records in self._on_one_strand(batches, band)]
 
-        for one, two in read_pairs(first, second, max(1, BATCH_CELLS // self.width)):
-            yield partial(classify, one, two), one.held_bytes
+        jobs = (
+            self._mate_jobs(sources, work)
+            if self.options.paired
+            else batch_jobs(read(sources[0]), self.width, work)
+        )
+        totals = summed(Records.of_sequences(Texts.of([""]), Texts.of([""])))
+        for found in run_jobs(jobs, self.options.threads):
+            totals = [np.sum(parts, axis=0) for parts in zip(totals, *found, strict=True)]
+        lengths, (tally, statistics, sure) = totals[0].astype(np.int64), totals[1:]
+        verdicts = read_costs(band, band.scorer.costs_of(tally), lengths, self.wanted)
+        if self._outlier_test:
+            self._test_sums(verdicts, statistics, lengths)
+        calls = self.of_verdicts(Texts.of([sources[0].label or sources[0].path]), lengths, verdicts)
+        self._note_mixed(calls, sure)
+        return calls
+
+    def _note_mixed(self, calls: Calls, sure_bases: Floats) -> None:
+        """Classes count as one where they share the taxon that is claimed."""
+        taxonomy = self.model.taxonomy
+        is_claimed = calls.notes[0] == NO_NOTE
+        taxa = taxonomy.ancestors[:, taxonomy.depths[calls.taxa[0]] if is_claimed else 0]
+        largest = np.bincount(taxa + 1, sure_bases).max()
+        if (
+            calls.notes[0] not in (TOO_SHORT, NO_DATA)
+            and largest < (1 - _MIXED_SHARE) * sure_bases.sum()
+        ):
+            calls.notes[0] = MIXED
 
     def _window_jobs(self, source: Source, size: int) -> Iterator[Job[Calls]]:
         def classify(records: Records, rows: Ints, starts: Ints, ends: Ints) -> Calls:
@@ -245,29 +235,3 @@ class Classification:
                 )
                 yield partial(classify, records, *spans), batch.held_bytes if is_last else 0
             del batch, records
-
-
-def _note_outliers(calls: Calls, refused: Flags) -> None:
-    calls.notes[refused & (calls.notes != TOO_SHORT) & (calls.notes != NO_DATA)] = OUTLIER
-
-
-class ClassCounts:
-    """The records and bases in each class, as --summary writes them."""
-
-    def __init__(self, classes: Sequence[str]) -> None:
-        self.names = [*classes, UNCLASSIFIED]
-        self.records = np.zeros(len(self.names), np.int64)
-        self.bases = np.zeros(len(self.names), np.int64)
-
-    def add(self, calls: Calls) -> None:
-        classes, size = calls.classes, len(self.names)
-        self.records += np.bincount(classes, minlength=size)
-        self.bases += np.bincount(classes, np.maximum(calls.lengths, 0), size).astype(np.int64)
-
-    def as_json(self) -> dict[str, object]:
-        counts = zip(self.names, self.records.tolist(), self.bases.tolist(), strict=True)
-        return {
-            "records": int(self.records.sum()),
-            "bases": int(self.bases.sum()),
-            "classes": {name: {"records": n, "bases": size} for name, n, size in counts},
-        }

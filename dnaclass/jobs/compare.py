@@ -12,10 +12,13 @@ from dnaclass.formats.batch import Batch
 from dnaclass.formats.reader import read_all
 from dnaclass.formats.rows import Column, Values
 from dnaclass.formats.stream import Source
-from dnaclass.jobs.classify import SCORE_DIGITS, TIE, Classification, Done, batch_jobs, run_jobs
+from dnaclass.jobs.classify import Classification
+from dnaclass.jobs.layouts import SCORE_DIGITS
+from dnaclass.jobs.work import Done, batch_jobs, run_jobs
+from dnaclass.model.classifier import Wanted
 from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Flags, Floats, Ints
-from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, CompareOptions, checked_methods
+from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, CompareOptions, method_names
 
 
 @dataclass
@@ -32,7 +35,7 @@ class Votes:
 class Comparison:
     def __init__(self, model: FittedModel, options: CompareOptions) -> None:
         self.model, self.options = model, options
-        self.methods = checked_methods(options.method) or list(model.classifiers)
+        self.methods = method_names(options.method) or list(model.classifiers)
         self._voters = [
             Classification(
                 model,
@@ -81,10 +84,10 @@ class Comparison:
             records = self._voters[0].records(batch)
             nearest, scores = [], []
             for voter in self._voters:
-                calls = voter.of_records(records)
-                nearest.append(np.where(calls.notes == TIE, calls.classes, calls.nearest))
-                if self.options.scores:
-                    scores.append(voter.classifier.scores(calls.costs, calls.lengths))
+                verdicts = voter.classifier.judge(records, Wanted(scores=self.options.scores))
+                nearest.append(np.where(verdicts.tied, len(self.model.classes), verdicts.nearest))
+                if verdicts.scores is not None:
+                    scores.append(verdicts.scores)
             return finish(Votes(records, np.array(nearest), scores))
 
         width = sum(voter.width for voter in self._voters)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dnaclass.model.fitted import FittedModel, Result
+from dnaclass.model.facts import Result
+from dnaclass.model.fitted import FittedModel
 
 _TOP_FEATURES = 10
 
@@ -28,7 +29,7 @@ def inspect_model(model: FittedModel) -> dict[str, Any]:
         "classes": model.classes,
         "sizes": by_class(model.sizes),
         "priors": by_class(model.priors),
-        "methods": {name: str(each.scorer) for name, each in model.classifiers.items()},
+        "methods": {name: str(each) for name, each in model.classifiers.items()},
         "primary": model.primary,
         "means": by_class(map(by_feature, anatomy.means)),
         "coefficients": by_feature(anatomy.coefficients),
@@ -44,6 +45,8 @@ def inspect_model(model: FittedModel) -> dict[str, Any]:
         "baseline": model.baseline,
         "training": {name: result(scored) for name, scored in validation.fitted.items()},
         "held_out": {name: result(scored) for name, scored in validation.held_out.items()},
+        "bands": [asdict(measure) for measure in validation.bands],
+        "ranks": {each.scope: asdict(each) for each in validation.ranks},
         "tried": [asdict(trial) for trial in validation.trials],
         "notes": [note.text for note in model.notes],
         "provenance": asdict(model.provenance),

@@ -8,7 +8,7 @@ from dnaclass.formats.batch import Batch
 from dnaclass.formats.reader import read_all
 from dnaclass.formats.rows import Column, Values
 from dnaclass.formats.stream import Source
-from dnaclass.jobs.classify import Done, batch_jobs, run_jobs
+from dnaclass.jobs.work import Done, batch_jobs, run_jobs
 from dnaclass.settings import CHOICES, MAX_TABULATED_K, Lengths, require, word_lengths
 
 # Enough that distances from a table match those from the sequences to six digits.

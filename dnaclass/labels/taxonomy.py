@@ -30,9 +30,13 @@ class Taxonomy:
                 if name:
                     taxon = numbers.setdefault(";".join(names[: depth + 1]), len(numbers))
                     self.ancestors[label, depth] = taxon
-        self.names = list(numbers)
+        self.names, self.numbers = list(numbers), numbers
         self.depths: Ints = np.array([name.count(";") * bool(ranks) for name in self.names])
         """For each taxon, the index of its rank."""
+
+    def own_name(self, taxon: int) -> str:
+        """Without its ancestors."""
+        return self.names[taxon].rpartition(";")[2] if self.ranks else self.names[taxon]
 
     def depth_of(self, rank: int | str) -> int:
         """How many ranks lead down to this one, which is a number from 1 or a name."""

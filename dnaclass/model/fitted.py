@@ -1,7 +1,4 @@
-"""What a fitted model holds, and saving and loading it.
-
-The dataclasses in STORED_TYPES are the model format: changing their fields makes a new format.
-"""
+"""What a fitted model holds, and saving and loading it."""
 
 import os
 import shlex
@@ -10,93 +7,55 @@ from typing import IO, Self
 
 import numpy as np
 
-from dnaclass.classifiers import BlockScorer, ByLengthScorer, Classifier, DenseScorer, WordScorer
 from dnaclass.errors import DnaclassError, some
 from dnaclass.families.anatomy import Anatomy
-from dnaclass.features.blocks import Block, Blocks, BlockWeights
+from dnaclass.families.interface import Scorer
+from dnaclass.families.registry import check_methods
 from dnaclass.features.columns import Columns, Space
 from dnaclass.features.composition import BASE_NAMES, Composition
 from dnaclass.features.records import Records
-from dnaclass.features.typicality import MarkovChains
+from dnaclass.features.typicality import STATISTICS, MarkovChains
 from dnaclass.formats.outputs import open_output
+from dnaclass.formats.stored import Stored
 from dnaclass.formats.texts import Texts
+from dnaclass.labels.taxonomy import Taxonomy
 from dnaclass.model.archive import damaged, read_archive, write_archive
-from dnaclass.numerics.confidence import Calibration
+from dnaclass.model.calibration import CostCalibration as CostCalibration  # a model may hold one
+from dnaclass.model.classifier import Classifier
+from dnaclass.model.facts import Note, Provenance, Validation
 from dnaclass.numerics.limits import Limits
 from dnaclass.numerics.plane import Plane
-from dnaclass.numerics.rules import ClassMetricRule, LowRankMap, MatrixMap, SharedMetricRule
-from dnaclass.runtime.arrays import Floats
+from dnaclass.runtime.arrays import Ints
+from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import Path
 
-
-@dataclass
-class Note:
-    """Something that training did or found. A warning is shown even with --quiet."""
-
-    text: str
-    is_warning: bool = False
+_KEYS = (
+    "classes ranks sizes priors space classifiers primary outlier_rate outlier_test validation "
+    "anatomy plane fingerprints provenance notes"
+)
 
 
 @dataclass
-class Result:
-    """How one method did on some labelled records."""
-
-    records: int
-    accuracy: float
-    balanced_accuracy: float
-    recall: Floats  # of each class; NaN for one that was not scored
-    wrong: int
-    wrong_ids: list[str]  # empty if there are many
-
-
-@dataclass
-class Trial:
-    """A candidate that --auto tried."""
-
-    method: str
-    features: str
-    accuracy: float | None
-    accuracy_on_reads: float | None  # on short pieces, if the records are long
-    records: int
-    outcome: str
-
-
-@dataclass
-class Validation:
-    scheme: str
-    fitted: dict[str, Result]  # on the training records themselves
-    held_out: dict[str, Result]
-    trials: list[Trial]
-
-
-@dataclass
-class Provenance:
-    version: str
-    inputs: list[str]
-    labels: str
-    options: dict[str, str]  # those that differ from the defaults
-    is_contest: bool
-
-
-@dataclass
-class OutlierTest:
+class OutlierTest(Stored, tag="outlier-test", keys="chains limits"):
     chains: MarkovChains
     limits: Limits
 
 
 @dataclass(repr=False)
-class FittedModel:
+class FittedModel(Stored, tag="model", keys=_KEYS):
     classes: list[str]
+    ranks: list[str]  # their names, if the classes are lineages
     sizes: list[int]
     priors: list[float]
     space: Space  # the columns that a table must have
     classifiers: dict[str, Classifier]
     primary: str
-    outlier_rate: float  # 0 if the model always answers
+    outlier_rate: float  # 0 if no limits were set
     outlier_test: OutlierTest | None  # for sequences
     validation: Validation
     anatomy: Anatomy
     plane: Plane
+    fingerprints: Ints  # of training records, sorted; of a large set, only the lowest
     provenance: Provenance
     notes: list[Note]
 
@@ -106,6 +65,10 @@ class FittedModel:
     @classmethod
     def like(cls, other: "FittedModel") -> Self:
         return cls(**{field.name: getattr(other, field.name) for field in fields(FittedModel)})
+
+    @lazy
+    def taxonomy(self) -> Taxonomy:
+        return Taxonomy(self.classes, self.ranks)
 
     @property
     def baseline(self) -> float:
@@ -118,12 +81,18 @@ class FittedModel:
 
     @property
     def needs_only_composition(self) -> bool:
-        is_dense = all(isinstance(each.scorer, DenseScorer) for each in self.classifiers.values())
+        is_dense = all(each.scorer.features for each in self.classifiers.values())
         return is_dense and self.space.names == BASE_NAMES
+
+    @property
+    def drawn_scorer(self) -> Scorer:
+        """What `plane` was drawn by: the first method, which is a dense one if there is any."""
+        return next(iter(self.classifiers.values())).scorer
 
     def classifier(self, method: str | None) -> Classifier:
         method = method or self.primary
         if method not in self.classifiers:
+            check_methods([method])
             inputs = shlex.join(self.provenance.inputs) or "--contest"
             kept = {"k", "labels", "label_regex", "label_column", "id_column", "rank", "strand"}
             options = "".join(
@@ -146,36 +115,33 @@ class FittedModel:
             self.write(file)
 
 
-STORED_TYPES = (
-    *(FittedModel, Note, Result, Trial, Validation, Anatomy, Provenance, OutlierTest, Plane),
-    *(Classifier, Calibration, Limits, MarkovChains),
-    *(DenseScorer, WordScorer, BlockScorer, ByLengthScorer),
-    *(Columns, Composition, Block, Blocks, BlockWeights),
-    *(SharedMetricRule, ClassMetricRule, MatrixMap, LowRankMap),
-)
-
-
 def load_model(path: str) -> FittedModel:
-    model: FittedModel = read_archive(path, STORED_TYPES)
+    model: FittedModel = read_archive(path)
     try:
         _check_parts_fit(model)
+    except MemoryError:
+        raise
     except Exception as error:  # an edited file can be wrong in any way
         raise damaged(path, error) from error
     return model
 
 
 def _check_parts_fit(model: FittedModel) -> None:
-    """Score no records with every method. Kernels trust these shapes, so they must be right."""
+    """Judge no records in every way. Kernels trust these shapes, so they must be right."""
     nothing = Texts.of([])
     if isinstance(model.space, Columns):
         probe = Records(nothing, nothing.sizes, np.empty((0, len(model.space.names))))
     else:
         probe = Records.of_sequences(nothing, nothing)
-    widths = {len(model.sizes), len(model.priors)}
-    for method in [model.primary, *model.classifiers]:
-        widths.add(model.classifiers[method].scorer.costs(probe).shape[1])
-    if model.outlier_test:
-        chains = model.outlier_test.chains
-        widths.add(len(chains.log_chances.reshape(-1, 4**chains.k + 1)))
+    widths = {len(model.sizes), len(model.priors), len(model.taxonomy.ancestors)}
+    str(model.classifiers[model.primary])
+    for band in (band for each in model.classifiers.values() for band in each.bands):
+        costs = band.scorer.costs(probe)
+        band.calibration.verdicts(costs, probe.lengths)
+        band.calibration.membership_of_rows(costs, probe.lengths)
+        widths.add(band.calibration.probabilities(costs, probe.lengths).shape[1])
+    if test := model.outlier_test:
+        widths.add(len(test.chains.log_chances.reshape(-1, 4**test.chains.k + 1)))
+        test.limits.refuse(np.zeros((1, STATISTICS)), np.ones(1, np.int64))
     if widths != {len(model.classes)}:
         raise ValueError("its parts disagree on the number of classes")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dnaclass.formats.stored import Stored
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 from dnaclass.runtime.kernel import heavy_kernel, inlined, unsigned
 
@@ -25,7 +26,7 @@ class Decision:
 
 
 @dataclass
-class Calibration:
+class Softmax(Stored, tag="softmax", keys="lengths sharpness doubt"):
     """Probabilities are (1 - doubt) softmax(-sharpness x cost) + doubt / classes.
 
     Sharpness, the inverse of a temperature, is interpolated between record lengths.
@@ -56,7 +57,7 @@ class Calibration:
         return probabilities * (1 - self.doubt) + self.doubt / classes
 
 
-POSTERIOR = Calibration([], [0.5], 0.0)
+POSTERIOR = Softmax([], [0.5], 0.0)
 
 
 def doubt_after(records: int) -> float:

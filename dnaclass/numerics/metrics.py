@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnaclass.runtime.arrays import Floats, Ints
+from dnaclass.runtime.arrays import Flags, Floats, Ints
+
+CONFIDENCE_BINS = 100
+_CALIBRATION_BINS = 10
 
 
 @dataclass
@@ -65,11 +68,29 @@ class Agreement:
 
     @property
     def accuracy_interval(self) -> tuple[float, float]:
-        """Wilson's 95% score interval."""
-        pull = 1.959964**2 / self.records
-        centre = (self.accuracy + pull / 2) / (1 + pull)
-        half = math.sqrt(pull * self.accuracy * (1 - self.accuracy) + pull**2 / 4) / (1 + pull)
-        return max(0.0, centre - half), min(1.0, centre + half)
+        return wilson_interval(self.accuracy, self.records)
+
+
+def wilson_interval(share: float, records: float) -> tuple[float, float]:
+    """Wilson's 95% score interval."""
+    pull = 1.959964**2 / records
+    centre = (share + pull / 2) / (1 + pull)
+    half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return max(0.0, centre - half), min(1.0, centre + half)
+
+
+def confidence_bins(confidence: Floats, is_right: Flags) -> Floats:
+    """For each bin of confidence: its records, those right, and the sum of their confidence."""
+    bins = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(np.int64)
+    return np.array(
+        [np.bincount(bins, w, CONFIDENCE_BINS) for w in (None, is_right, confidence)], float
+    )
+
+
+def calibration_error(by_confidence: Floats) -> float:
+    """The mean gap between confidence and accuracy, over ten bins of confidence."""
+    records, right, claimed = by_confidence.reshape(3, _CALIBRATION_BINS, -1).sum(axis=2)
+    return float(np.abs(right - claimed).sum() / max(1, records.sum()))
 
 
 def _ratio(part: Ints, whole: Ints) -> Floats:

@@ -5,13 +5,12 @@ variates. The rule is then the nearest class centre under the scores' pooled cov
 regression is solved for one coefficient per record, so no features x features matrix is formed.
 """
 
-from collections.abc import Iterable, Iterator
-
 import numpy as np
 
 from dnaclass.numerics.rules import MatrixMap, SharedMetricRule
 from dnaclass.numerics.sparse_matrix import SparseMatrix
 from dnaclass.runtime.arrays import Array, Floats, Ints
+from dnaclass.runtime.lazy import lazy
 
 TOLERANCE = 0.03  # of the residual's size; solving further hardly changes accuracy
 _MAX_STEPS = 200
@@ -34,6 +33,7 @@ class OptimalScoring:
         self._mean = self.class_means @ self._shares
         self._variances = np.maximum(squares / len(labels) - self._mean**2, 0)
         self._emphasis = np.ones(matrix.width, np.float32)
+        self._solution: Array = np.zeros((2, len(labels), classes - 1), np.float32)
         if classes == 2:
             self._emphasise_by_odds(squares / len(labels), blocks)
 
@@ -59,33 +59,35 @@ class OptimalScoring:
         scores = self._matrix.times(self._weights(coefficients))
         return scores - scores.mean(axis=0)  # type: ignore[no-any-return]
 
-    def path(
-        self, penalties: Iterable[float], priors: Floats, tolerance: float = TOLERANCE
-    ) -> Iterator[tuple[Floats, SharedMetricRule]]:
-        """For each penalty, the weights (features, classes - 1) and the rule on the scores.
+    @lazy
+    def _gram(self) -> Floats | None:
+        """With few records and many classes, one small dense solve beats iterating for each."""
+        if len(self._labels) > _MAX_GRAM_RECORDS or len(self.sizes) < _LEAST_GRAM_CLASSES:
+            return None
+        gram = self._matrix.gram(self._emphasis)
+        gram += gram.mean() - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True)
+        return gram
 
-        A penalty is in units of the records' mean squared distance from their centre.
+    def solve(
+        self, penalty: float, priors: Floats, tolerance: float = TOLERANCE
+    ) -> tuple[Floats, SharedMetricRule]:
+        """The weights (features, classes - 1) and the rule on the scores.
+
+        The penalty is in units of the records' mean squared distance from their centre. Each
+        solution starts from the one before.
         """
-        count, classes = len(self._labels), len(self.sizes)
-        targets = _contrasts(classes)[self._labels]
+        targets = _contrasts(len(self.sizes))[self._labels]
         targets -= targets.mean(axis=0)
-        gram = None
-        # With few records and many classes, one small dense solve beats iterating for each class.
-        if count <= _MAX_GRAM_RECORDS and classes >= _LEAST_GRAM_CLASSES:
-            gram = self._matrix.gram(self._emphasis)
-            gram += gram.mean() - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True)
-        coefficients, scores = np.zeros_like(targets), np.zeros_like(targets)
-        spread = max(float(self._emphasis @ self._variances), 1e-6)
-        for penalty in penalties:
-            if gram is None:
-                self._conjugate_gradients(
-                    targets, penalty * spread, tolerance, coefficients, scores
-                )
-            else:
-                coefficients = np.linalg.solve(gram + penalty * spread * np.eye(count), targets)
-                scores = gram @ coefficients
-            weights = self._weights(coefficients)
-            yield weights, self._rule(weights, scores, penalty, priors)
+        ridge = penalty * max(float(self._emphasis @ self._variances), 1e-6)
+        coefficients: Array
+        coefficients, scores = self._solution
+        if self._gram is None:
+            self._conjugate_gradients(targets, ridge, tolerance, coefficients, scores)
+        else:
+            coefficients = np.linalg.solve(self._gram + ridge * np.eye(len(targets)), targets)
+            scores = self._gram @ coefficients
+        weights = self._weights(coefficients)
+        return weights, self._rule(weights, scores, penalty, priors)
 
     def _conjugate_gradients(
         self, targets: Array, ridge: float, tolerance: float, coefficients: Array, scores: Array
@@ -115,7 +117,8 @@ class OptimalScoring:
         within = residuals.T @ residuals / len(scores)
         within += min(penalty, _MOST_SCORE_RIDGE) * np.eye(len(within))
         whitening = np.linalg.inv(np.linalg.cholesky(within)).T
-        offsets = np.where(self.sizes > 0, -2 * np.log(priors / priors.max()), np.inf)
+        with np.errstate(divide="ignore"):
+            offsets = np.where(self.sizes > 0, -2 * np.log(priors / priors.max()), np.inf)
         origin = self._mean.astype(np.float64) @ weights
         return SharedMetricRule(origin, MatrixMap(whitening.copy()), centres @ whitening, offsets)
 

@@ -37,7 +37,8 @@ def prior_costs(priors: Floats, k: int) -> Floats:
 
     A base is in k words, and a changed one both costs a class k words and may give a rival k.
     """
-    return -2 * k * np.log(priors)
+    with np.errstate(divide="ignore"):
+        return -2 * k * np.log(priors)
 
 
 def log_odds(counts: Array) -> Floats:

@@ -4,17 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnaclass.classifiers import DenseScorer, Scorer
+from dnaclass.families.interface import Scorer
 from dnaclass.model.fitted import FittedModel
-from dnaclass.numerics.rules import Rule
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 
 _PROBES = np.array([[0.0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1]])
-
-
-def plane_scorer(model: FittedModel) -> Scorer:
-    """Training drew the plane by its first method, which is a dense one if there is any."""
-    return next(iter(model.classifiers.values())).scorer
 
 
 @dataclass
@@ -28,16 +22,19 @@ class Slice:
     @classmethod
     def of(cls, model: FittedModel, method: str) -> "Slice | None":
         """None for a method that does not work on the plane's features."""
-        scorer, drawn, plane = model.classifier(method).scorer, plane_scorer(model), model.plane
-        if not (isinstance(scorer, DenseScorer) and isinstance(drawn, DenseScorer)):
-            return None
-        if scorer.space.names != drawn.space.names or not np.isfinite(scorer.rule.offsets).all():
+        scorer, drawn, plane = model.classifier(method).scorer, model.drawn_scorer, model.plane
+        if (
+            not (scorer.features and drawn.features)
+            or scorer.features.names != drawn.features.names
+        ):
             return None
         spread = plane.points.std(axis=0)
         scale = np.where(spread > 0, spread, 1)
         probes = plane.lift(_PROBES * scale, model.anatomy.means)
-        coefficients = np.linalg.solve(_terms(_PROBES), scorer.rule.costs(probes))
-        return cls(scale, coefficients, _is_exact(scorer.rule, model, probes))
+        if not np.isfinite(costs := scorer.costs_at(probes)).all():
+            return None
+        coefficients = np.linalg.solve(_terms(_PROBES), costs)
+        return cls(scale, coefficients, _is_exact(scorer, model, probes))
 
     def costs(self, points: Floats) -> Floats:
         return _terms(points / self.scale) @ self.coefficients
@@ -53,9 +50,9 @@ def _terms(points: Floats) -> Floats:
     return np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
 
 
-def _is_exact(rule: Rule, model: FittedModel, probes: Floats) -> bool:
+def _is_exact(scorer: Scorer, model: FittedModel, probes: Floats) -> bool:
     """Whether arbitrary points have the same gaps between costs as their shadows in the plane."""
     away = probes + np.random.default_rng(0).normal(size=probes.shape) * probes.std(axis=0).mean()
     shadows = model.plane.lift(model.plane.place(away), model.anatomy.means)
-    off, on = np.diff(rule.costs(away)), np.diff(rule.costs(shadows))
+    off, on = np.diff(scorer.costs_at(away)), np.diff(scorer.costs_at(shadows))
     return bool(np.abs(off - on).max() <= 1e-7 * np.abs(off).max())

@@ -7,11 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dnaclass.classifiers import DenseScorer
 from dnaclass.formats.texts import decode
 from dnaclass.jobs.compare import Comparison
-from dnaclass.report.boundaries import Slice, plane_scorer
-from dnaclass.report.style import CLASS_STYLES, GREY, METHOD_STYLES, Label
+from dnaclass.report.boundaries import Slice
+from dnaclass.report.style import CLASS_STYLES, GREY, Label, method_style
 from dnaclass.runtime.arrays import Array, Flags, Floats
 
 NAMED = 10
@@ -54,7 +53,7 @@ class DisputeFigure:
         self._plane(whole, np.vstack([self.model.plane.points, self.rows["point"]]))
         whole.set_title("a. Training and compared records")
         for method in self.methods:
-            colour, marker, line = METHOD_STYLES[method]
+            colour, marker, line = method_style(method)
             line = line if method in self.slices else "none"
             whole.plot([], [], color=colour, marker=marker, linestyle=line, label=method)
         figure.legend(loc="outside upper center", ncols=4, frameon=False, handlelength=4)
@@ -96,7 +95,7 @@ class DisputeFigure:
 
     def _axis_names(self) -> list[str]:
         variates = self.model.plane.variates
-        if not isinstance(plane_scorer(self.model), DenseScorer):
+        if not self.model.drawn_scorer.features:
             if variates:
                 return ["Difference of the class scores, centred", "GC content, centred"]
             return [f"Principal axis {n} of class scores and GC content" for n in (1, 2)]
@@ -155,7 +154,7 @@ class DisputeFigure:
     def _every_margin(self, axes: Axes) -> None:
         rows, places = self.rows, np.arange(len(self.rows))
         for method, margins in zip(self.methods, rows["margins"].T, strict=True):
-            colour, marker, _ = METHOD_STYLES[method]
+            colour, marker, _ = method_style(method)
             size = min(40, max(4, 2400 / max(1, len(rows))))
             _dots(axes, np.column_stack([places, margins]), method, c=colour, marker=marker, s=size)
         spans = rows["margins"][rows["disputed"]]
@@ -170,7 +169,7 @@ class DisputeFigure:
         places, margins = np.arange(len(self.named)), self.named["margins"]
         axes.hlines(places, margins.min(axis=1), margins.max(axis=1), GREY, lw=0.8, zorder=0)
         for method, column in zip(self.methods, margins.T, strict=True):
-            colour, marker, _ = METHOD_STYLES[method]
+            colour, marker, _ = method_style(method)
             axes.scatter(column, places, c=colour, marker=marker, s=40)
         axes.set_yticks(places, [self.label(decode(name)) for name in self.named["id"]])
         axes.axvline(0, color="#666666", linewidth=0.8)
@@ -184,7 +183,7 @@ def _dots(axes: Axes, points: Floats, name: str, **style: Any) -> None:
 
 
 def _boundary(axes: Axes, grid: tuple[Floats, ...], found: Slice, method: str) -> None:
-    colour, _, line = METHOD_STYLES[method]
+    colour, _, line = method_style(method)
     costs = found.costs(np.stack(grid, axis=-1))
     nearest = costs.argmin(axis=-1)
     for one, two in combinations(np.unique(nearest), 2):

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from dnaclass.classifiers import Classifier, plane_features
 from dnaclass.features.records import Records
 from dnaclass.jobs.compare import Comparison, Votes
-from dnaclass.report.boundaries import plane_scorer
+from dnaclass.model.classifier import Classifier, Wanted
 from dnaclass.runtime.arrays import Array, Floats, Ints, row_slices, scrambled
 
 DRAWN, LISTED = 1500, 100
@@ -61,7 +60,7 @@ class Sample:
         letters, is_inside = np.zeros(offsets.shape, np.uint8), offsets < ids.ends[:, None]
         letters[is_inside] = ids.data[offsets[is_inside]]
         rows["id"] = letters.view(rows["id"].dtype)[:, 0]
-        rows["point"] = model.plane.place(plane_features(plane_scorer(model), records))
+        rows["point"] = model.plane.place(model.drawn_scorer.plane_features(records))
         first_call = rows["nearest"][:, 0] % len(model.classes)
         favoured = first_call * (len(model.classes) > 2)
         for column, classifier in enumerate(self._classifiers):
@@ -70,8 +69,12 @@ class Sample:
 
 def _margins(classifier: Classifier, records: Records, favoured: Ints) -> Floats:
     """From -1 to 1: how far the favoured class leads the best other, over their scores' sum."""
-    scores = classifier.scores(classifier.scorer.costs(records), records.lengths)
-    merits, rows = scores if classifier.gives_posteriors else -scores, np.arange(len(records))
+    scores = classifier.judge(records, Wanted(scores=True)).scores
+    assert scores is not None
+    merits, rows = (
+        scores if classifier.calibration.gives_posteriors else -scores,
+        np.arange(len(records)),
+    )
     own = merits[rows, favoured]
     merits[rows, favoured] = -np.inf
     rival = merits.max(axis=1)

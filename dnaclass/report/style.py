@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from functools import cache
-from itertools import cycle
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from matplotlib import font_manager
 
 from dnaclass.errors import clipped
+from dnaclass.families.registry import methods
 from dnaclass.formats.texts import encode
-from dnaclass.settings import METHODS
 
 # Okabe and Ito's palette for colour-blind readers. Colour is never the only cue.
 CLASS_STYLES = list(
@@ -27,7 +26,6 @@ _LINE_STYLES = [  # colour, marker, line
     ("#D55E00", "P", (0, (7, 2, 1, 2, 1, 2))),
     ("#999933", "X", (0, (9, 3))),
 ]
-METHOD_STYLES = dict(zip(METHODS, cycle(_LINE_STYLES)))
 BLUE, GREY = CLASS_STYLES[0][0], "#999999"
 _FONTS = (
     *("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei"),
@@ -35,6 +33,10 @@ _FONTS = (
 )
 
 Label: TypeAlias = Callable[[str], str]  # makes a user's name fit for a figure
+
+
+def method_style(method: str) -> tuple[str, str, Any]:
+    return _LINE_STYLES[methods().index(method) % len(_LINE_STYLES)]
 
 
 @cache

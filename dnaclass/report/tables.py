@@ -34,7 +34,7 @@ def model_tables(model: FittedModel) -> list[Table]:
         ends = [f"{model.classes[i]} ({means[i]:.4g})" for i in (means.argmax(), means.argmin())]
         features.append([anatomy.features[index], f"{anatomy.separation[index]:.1%}", *ends])
     methods = [
-        [name, str(model.classifiers[name].scorer), found.records, f"{found.accuracy:.1%}"]
+        [name, str(model.classifiers[name]), found.records, f"{found.accuracy:.1%}"]
         for name, found in model.validation.held_out.items()
         if found.records
     ]

@@ -8,9 +8,11 @@ from matplotlib.figure import Figure
 
 from dnaclass.errors import counted
 from dnaclass.formats.texts import decode
-from dnaclass.jobs.classify import NO_NOTE, NOTES, Calls, ClassCounts, Classification
+from dnaclass.jobs.calls import NO_NOTE, NOTES, Calls
+from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.compare import Comparison, VoteCounts, Votes
 from dnaclass.jobs.evaluate import Evaluation
+from dnaclass.jobs.sinks import ClassCounts
 from dnaclass.model.fitted import FittedModel
 from dnaclass.report import charts
 from dnaclass.report.charts import share
@@ -39,7 +41,7 @@ class ClassifyView:
     def __init__(self, classification: Classification) -> None:
         self.model = classification.model
         self.method = classification.options.method or self.model.primary
-        self.counts = ClassCounts(self.model.classes)
+        self.counts = ClassCounts(self.model.taxonomy.names)
         self.notes = np.zeros(len(NOTES), np.int64)
         self.confidence = np.zeros((2, _CONFIDENCE_BINS), np.int64)  # classified, and not
 

@@ -4,33 +4,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dnaclass.features.examples import Examples
+from dnaclass.families.interface import HeldOut, TrainingSet
 from dnaclass.features.typicality import STATISTICS, MarkovChains
+from dnaclass.features.vocabulary import occurrences
 from dnaclass.model.fitted import OutlierTest
 from dnaclass.numerics.limits import Limits
-from dnaclass.runtime.arrays import Floats, Ints, groups_of
-from dnaclass.training.intake import TrainingSet
-from dnaclass.training.learner import View
-from dnaclass.training.validation import judgeable
-from dnaclass.training.words import occurrences
+from dnaclass.runtime.arrays import groups_of
+
+_MOST_PARTS = 10  # leave-one-out has too many folds to make chains for each
 
 
-def fit_outlier_test(
-    data: TrainingSet, sample: Examples, views: Sequence[View], costs: Sequence[Floats], rate: float
-) -> OutlierTest:
+def fit_outlier_test(data: TrainingSet, held_out: Sequence[HeldOut], rate: float) -> OutlierTest:
     """Limits come from held-out records, each against the chain of its held-out nearest class."""
-    classes = len(data.classes)
+    classes, parts = len(data.classes), min(data.fold_count, _MOST_PARTS)
     k = MarkovChains.word_length(classes)
     counts = occurrences(data, k, classes)
-    statistics = [np.full((len(view.rows), STATISTICS), np.nan) for view in views]
-    # Leave-one-out has too many folds to make chains for each, so several go together.
-    parts = min(data.plan.count, 10)
-    for part, _ in groups_of(sample.folds[views[-1].rows] % parts):
-        held_out = occurrences((batch[batch.folds % parts == part] for batch in data), k, classes)
-        chains = MarkovChains.from_counts((counts - held_out).T, k)
-        for view, found, out in zip(views, costs, statistics, strict=True):
-            labels: Ints = sample.labels[view.rows]
-            rows = (sample.folds[view.rows] % parts == part) & judgeable(found, labels)
-            out[rows] = chains.statistics(view.records[rows].letters, found[rows].argmin(axis=1))
-    limits = Limits.at_rate(rate, [view.length for view in views], statistics)
+    statistics = [np.full((len(held.calls), STATISTICS), np.nan) for held in held_out]
+    for part, _ in groups_of(held_out[-1].view.examples.folds % parts):
+        inside = occurrences((batch[batch.folds % parts == part] for batch in data), k, classes)
+        chains = MarkovChains.from_counts((counts - inside).T, k)
+        for held, out in zip(held_out, statistics, strict=True):
+            examples = held.view.examples
+            rows = (examples.folds % parts == part) & held.judgeable & (held.calls >= 0)
+            out[rows] = chains.statistics(examples.records[rows].letters, held.calls[rows])
+    limits = Limits.at_rate(rate, [held.view.length for held in held_out], statistics)
     return OutlierTest(MarkovChains.from_counts(counts.T, k), limits)

@@ -1,9 +1,9 @@
-"""Labelled records, and a temporary file that lets training read them more than once."""
+"""A temporary copy of the whole records, which lets training read them more than once."""
 
-import contextlib
-import copy
+import os
 import tempfile
 from collections.abc import Iterator
+from typing import IO
 
 import numpy as np
 
@@ -17,41 +17,49 @@ _BYTES_IN_MEMORY = 16 << 20
 
 
 class Spool:
-    """Batches of examples in memory while they are few, and on disk after that."""
+    """The first batches stay in memory, and the rest go to disk. Threads may each iterate."""
 
     def __init__(self) -> None:
-        self._open()
-
-    def _open(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
-        self._layouts: list[list[tuple[np.dtype[np.generic], tuple[int, ...]]]] = []
+        self._file: IO[bytes] | None = None
+        self._bytes = 0
+        # Each batch's input, and its arrays or else their types, shapes and places in the file.
+        self._batches: list[tuple[int, list[Array | tuple[str, tuple[int, ...], int]]]] = []
 
     def close(self) -> None:
-        self._file.close()
+        if self._file:
+            self._file.close()
 
-    def emptied(self) -> Iterator[Examples]:
-        """Take out the batches so far. Others may be appended meanwhile."""
-        with contextlib.closing(copy.copy(self)) as former:
-            self._open()
-            yield from former
-
-    def append(self, examples: Examples) -> None:
+    def append(self, source: int, examples: Examples) -> None:
         records = examples.records
         arrays = [*examples.arrays(), records.lengths, records.values]
         for texts in (records.ids, records.sequences):
             arrays += [] if texts is None else [texts.joined(), texts.sizes]
-        self._layouts.append([(array.dtype, array.shape) for array in arrays])
-        with writing(f"a temporary file in {tempfile.tempdir} (TMPDIR names another folder)"):
-            for array in arrays:
-                self._file.write(np.ascontiguousarray(array).data)
-            self._file.flush()
+        self._bytes += sum(array.nbytes for array in arrays)
+        is_held = self._bytes <= _BYTES_IN_MEMORY
+        self._batches.append((source, [a if is_held else self._written(a) for a in arrays]))
 
-    def __iter__(self) -> Iterator[Examples]:
-        self._file.seek(0)
-        for layout in self._layouts:
-            arrays: list[Array] = [np.empty(shape, dtype) for dtype, shape in layout]
-            for array in arrays:
-                self._file.readinto(array.data)
+    def _written(self, array: Array) -> tuple[str, tuple[int, ...], int]:
+        folder = tempfile.tempdir or os.environ.get("TMPDIR", "/tmp")
+        with writing(f"a temporary file in {folder} (TMPDIR names another folder)"):
+            self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            start, rest = self._file.tell(), np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+            while len(rest):
+                rest = rest[self._file.write(rest.data) :]
+        return array.dtype.str, array.shape, start
+
+    def _read(self, dtype: str, shape: tuple[int, ...], start: int) -> Array:
+        assert self._file
+        array = np.empty(shape, dtype)
+        rest = array.reshape(-1).view(np.uint8)
+        while len(rest):
+            size = os.preadv(self._file.fileno(), [rest.data], start)
+            rest, start = rest[size:], start + size
+        return array
+
+    def __iter__(self) -> Iterator[tuple[int, Examples]]:
+        for source, parts in self._batches:
+            arrays = (self._read(*part) if isinstance(part, tuple) else part for part in parts)
             labels, keys, places, folds, lengths, values, *texts = arrays
             ids, *sequences = map(Texts.back_to_back, texts[::2], texts[1::2])
-            yield Examples(Records(ids, lengths, values, *sequences), labels, keys, places, folds)
+            records = Records(ids, lengths, values, *sequences)
+            yield source, Examples(records, labels, keys, places, folds)

@@ -1,21 +1,33 @@
-"""Learn the Bayes rule on words, from counts that stream."""
+"""The Bayes rule on words, learnt from counts that stream."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from dnaclass.classifiers import Scorer, WordScorer
-from dnaclass.errors import TooLargeError
-from dnaclass.families.anatomy import Anatomy
+from dnaclass.errors import DnaclassError, TooLargeError
+from dnaclass.families.anatomy import SHOWN_FEATURES, Anatomy
+from dnaclass.families.interface import Candidate, Family, Learner, Scorer, TrainingSet, strands_of
 from dnaclass.features.examples import Examples
-from dnaclass.features.vocabulary import add_holders, add_occurrences, canonical, rows_of_words
-from dnaclass.features.weights import folded_words
-from dnaclass.features.words import reverse_complements, word_name
-from dnaclass.numerics.word_odds import in_units, log_odds, prior_costs, word_weights
+from dnaclass.features.records import Records
+from dnaclass.features.vocabulary import (
+    add_holders,
+    add_occurrences,
+    canonical,
+    occurrences,
+    rows_of_words,
+)
+from dnaclass.features.weights import WeightTable, folded_words
+from dnaclass.features.words import hold_a_word, reverse_complements, word_name
+from dnaclass.numerics.word_odds import (
+    costs_per_word,
+    in_units,
+    log_odds,
+    prior_costs,
+    word_weights,
+)
 from dnaclass.runtime.arrays import Floats, Ints, row_slices
 from dnaclass.runtime.lazy import lazy
-from dnaclass.training.learner import SHOWN_FEATURES, Fitted, Learner
 
 DEFAULT_K = 8
 MAX_WORDS_BY_CLASSES = 100_000_000
@@ -34,17 +46,8 @@ class WordRecipe:
 
     def __str__(self) -> str:
         traits = ["seen or not"] * (not self.by_share) + ["backing off"] * self.backs_off
-        return ", ".join(
-            [f"{self.k}-mer words", *traits] + ["both strands"] * (self.strand == "both")
-        )
-
-
-def occurrences(batches: Iterable[Examples], k: int, classes: int) -> Ints:
-    """Shape (4**k, classes)."""
-    counts = np.zeros((4**k + 1, classes), np.int64)
-    for batch in batches:
-        add_occurrences(batch.records.letters, batch.labels, k, counts)
-    return counts[:-1]
+        strands = "both strands" if self.strand == "both" else "forward strand"
+        return ", ".join([f"{self.k}-mer words", *traits, strands])
 
 
 def back_off_odds(counts: Ints) -> dict[int, Floats]:
@@ -67,12 +70,43 @@ def outside(batches: Iterable[Examples], fold: int | None) -> Iterator[Examples]
     return (batch[batch.folds != fold] for batch in batches)
 
 
-class WordLearner(Learner):
-    can_fit_in_parallel = False  # the folds would share one temporary file, and double the memory
+@dataclass
+class WordScorer(Scorer, tag="bayes", keys="k strand vocabulary weights offsets"):
+    """Its cost is minus the log posterior per word, less the least."""
 
-    def __init__(self, recipe: WordRecipe, batches: Iterable[Examples], priors: Floats) -> None:
-        self.methods = ["bayes"]
-        self._recipe, self._batches, self._priors = recipe, batches, priors
+    k: int
+    strand: str = field()  # not the base class's default
+    vocabulary: Ints  # the word in each row of `weights`
+    weights: Ints  # (words + 1, classes)
+    offsets: Floats  # the costs of the priors
+
+    def __post_init__(self) -> None:
+        self.width = len(self.offsets)
+
+    def __str__(self) -> str:
+        return str(WordRecipe(self.k, self.strand))
+
+    @lazy
+    def _table(self) -> WeightTable:
+        if self.weights.shape[1] != len(self.offsets):
+            raise ValueError("the weights do not match the classes")
+        is_both = self.strand == "both"
+        return WeightTable.of_vocabulary(self.k, is_both, self.vocabulary, self.weights)
+
+    def tally(self, records: Records) -> Floats:
+        return self._table.sums(records.letters)
+
+    def costs_of(self, tally: Floats) -> Floats:
+        return costs_per_word(tally, self.offsets)
+
+
+class WordLearner(Learner):
+    can_fit_in_parallel = False  # it would double the memory
+    gives_posteriors = True
+
+    def __init__(self, recipe: WordRecipe, data: TrainingSet) -> None:
+        self.methods, priors = ["bayes"], data.priors
+        self._recipe, self._batches, self._priors = recipe, data, priors
         self._vocabulary = self._find_vocabulary()
         if len(self._vocabulary) * len(priors) > MAX_WORDS_BY_CLASSES:
             raise TooLargeError(
@@ -129,10 +163,10 @@ class WordLearner(Learner):
         offsets = np.where(sizes > 0, prior_costs(self._priors, recipe.k), np.inf)
         return WordScorer(recipe.k, recipe.strand, self._vocabulary, table, offsets)
 
-    def fit_without(self, fold: int) -> dict[str, Scorer]:
-        return {"bayes": self._scorer(*self._count(fold), fold)}
+    def fit(self, without: int | None) -> dict[str, Scorer]:
+        return {"bayes": self._scorer(*self._count(without), without)}
 
-    def fit_all(self) -> Fitted:
+    def anatomy(self) -> Anatomy:
         holders, sizes = self._count(None)
         # Of "the record holds the word": the share of its variance that lies between classes.
         separation = np.empty(len(holders))
@@ -143,5 +177,26 @@ class WordLearner(Learner):
             separation[rows] = between / np.maximum(overall * (1 - overall), 1e-9)
         top = np.argsort(-separation, kind="stable")[:SHOWN_FEATURES]
         names = [word_name(word, self._recipe.k) for word in self._vocabulary[top]]
-        anatomy = Anatomy.of_words(names, separation[top], (holders[top] / sizes).T)
-        return Fitted({"bayes": self._scorer(holders, sizes, None)}, anatomy, [])
+        return Anatomy.of_words(names, separation[top], (holders[top] / sizes).T)
+
+
+def _candidate(recipe: WordRecipe, price: float = 0.0) -> Candidate:
+    return Candidate("bayes", str(recipe), lambda data: [WordLearner(recipe, data)], price)
+
+
+class _Bayes(Family):
+    def named(self, methods: list[str], data: TrainingSet) -> list[Candidate]:
+        if not data.has_sequences:
+            raise DnaclassError("bayes needs sequences, and the input is a table.")
+        k = max(data.options.ks, default=DEFAULT_K)
+        return [_candidate(WordRecipe(k, s), price) for s, price in strands_of(data.options)]
+
+    def candidates(self, data: TrainingSet) -> list[Candidate]:
+        if hold_a_word(data.sample.records.letters, 11).mean() <= 0.99:
+            return []
+        strand = data.options.strand or "both"
+        recipes = [WordRecipe(k, strand, by_share) for k in (8, 11) for by_share in (True, False)]
+        return [_candidate(each) for each in [*recipes, WordRecipe(11, strand, backs_off=True)]]
+
+
+FAMILY = _Bayes()

@@ -1,34 +1,88 @@
-"""Learn the rules of means and covariances from composition, k-mer frequencies or a table."""
+"""The rules of means and covariances, on composition, k-mer frequencies or a table's columns."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from dnaclass.classifiers import DenseScorer, Scorer
 from dnaclass.errors import TooLargeError, counted, some
 from dnaclass.families.anatomy import Anatomy
-from dnaclass.features.composition import Composition
+from dnaclass.families.interface import Candidate, Family, Learner, Scorer, TrainingSet, View
+from dnaclass.features.columns import Space
+from dnaclass.features.composition import Composition, Projector
 from dnaclass.features.examples import Examples
+from dnaclass.features.records import Records
 from dnaclass.numerics.discriminants import RULES, GaussianFit, Recipe, needs_class_covariances
 from dnaclass.numerics.leave_one_out import can_update, leave_one_out
 from dnaclass.numerics.moments import Moments
+from dnaclass.numerics.rules import MatrixMap, Rule, SharedMetricRule
 from dnaclass.runtime.arrays import Floats, groups_of, row_slices
 from dnaclass.runtime.lazy import lazy
 from dnaclass.runtime.threads import ordered_map
 from dnaclass.settings import TrainOptions
-from dnaclass.training.intake import TrainingSet
-from dnaclass.training.learner import Fitted, Learner, View
 
+_MAX_LOOKED_UP_DIMENSIONS = 64  # beyond this, a matrix product is quicker
 MAX_FEATURES_BY_CLASSES = 10_000_000
 MAX_POOLED_CELLS = 32_000_000  # of the pooled covariance, or the rows that stand for it
 MAX_CLASS_CELLS = 16_000_000  # of all the classes' covariances
 MAX_CELLS_IN_MEMORY = 100_000_000
 
 
-def needs_all_records(data: TrainingSet, options: TrainOptions) -> bool:
-    return data.plan.leaves_one_out or options.estimator in ("t", "mve")
+@dataclass
+class DenseScorer(Scorer, tag="gaussian", keys="space rule"):
+    space: Space
+    rule: Rule
+
+    def __post_init__(self) -> None:
+        self.strand = getattr(self.space, "strand", "forward")
+
+    @property
+    def features(self) -> Space:
+        return self.space
+
+    def costs_at(self, features: Floats) -> Floats:
+        return self.rule.costs(features)
+
+    def __str__(self) -> str:
+        return str(self.space)
+
+    @lazy
+    def _projector(self) -> Projector | None:
+        rule, space = self.rule, self.space
+        if not (isinstance(space, Composition) and space.ks and isinstance(rule, SharedMetricRule)):
+            return None
+        if not isinstance(rule.mapping, MatrixMap):
+            return None
+        dimensions = rule.centres.shape[1]
+        if not 0 < dimensions <= min(_MAX_LOOKED_UP_DIMENSIONS, len(space.names) // 4):
+            return None
+        return space.projector(rule.origin, rule.mapping.matrix)
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return len(self.rule.offsets) + (0 if self._projector else len(self.space.names))
+
+    def costs(self, records: Records) -> Floats:
+        if records.sequences is None:
+            return self.rule.costs(self.space.measure(records))
+        return self.costs_of(self.tally(records))
+
+    def tally(self, records: Records) -> Floats:
+        assert isinstance(self.space, Composition)
+        return (self._projector or self.space).tally(records)
+
+    def costs_of(self, tally: Floats) -> Floats:
+        if self._projector and isinstance(self.rule, SharedMetricRule):
+            return self.rule.costs_at(self._projector.finish(tally))
+        assert isinstance(self.space, Composition)
+        return self.rule.costs(self.space.finish(tally))
 
 
-def check_size(method: str, data: TrainingSet, options: TrainOptions) -> None:
-    width, classes = len(data.space.names), len(data.classes)
+def _needs_all_records(data: TrainingSet) -> bool:
+    return data.leaves_one_out or data.options.estimator in ("t", "mve")
+
+
+def _check_size(method: str, data: TrainingSet) -> None:
+    width, classes, options = len(data.space.names), len(data.classes), data.options
     size = f"{width:,} features and {classes:,} classes"
     remedy = "Use a smaller -k, fewer --columns, or --auto"
     if width * classes > MAX_FEATURES_BY_CLASSES:
@@ -37,7 +91,7 @@ def check_size(method: str, data: TrainingSet, options: TrainOptions) -> None:
         )
     if width * min(width, data.count) > MAX_POOLED_CELLS:
         raise TooLargeError(f"the covariance of {width:,} features is too large. {remedy}.")
-    if needs_all_records(data, options) and width * data.count > MAX_CELLS_IN_MEMORY:
+    if _needs_all_records(data) and width * data.count > MAX_CELLS_IN_MEMORY:
         raise TooLargeError(
             f"--folds loo, t and mve hold every record's features, and {data.count:,} x {width:,} "
             f"passes their limit of {MAX_CELLS_IN_MEMORY:,}. Use --folds 5 and --estimator moment."
@@ -52,17 +106,14 @@ def check_size(method: str, data: TrainingSet, options: TrainOptions) -> None:
 
 
 class DenseLearner(Learner):
-    """Keeps each fold's moments or, where `needs_all_records`, the features of `sample`."""
+    """Keeps each fold's moments or, where `_needs_all_records`, their features."""
 
-    def __init__(
-        self,
-        methods: list[str],
-        data: TrainingSet,
-        sample: Examples,
-        priors: Floats,
-        options: TrainOptions,
-    ) -> None:
-        self.methods, self._data, self._sample = methods, data, sample
+    exact_methods = ("lda", "qda")
+
+    def __init__(self, methods: list[str], data: TrainingSet) -> None:
+        self.methods, self._data = methods, data
+        options, priors = data.options, data.priors
+        self.options_used = _options_used(methods, options)
         space = self._space = data.space
         has_words = isinstance(space, Composition) and bool(space.ks)
         self._recipe = Recipe(options, priors, space.distinct(), always_shrink=has_words)
@@ -70,8 +121,9 @@ class DenseLearner(Learner):
         self._nothing = Moments(len(data.classes), len(space.names), separate)
         self._features: Floats | None = None
         self._by_fold: list[Moments] = []
-        if needs_all_records(data, options):
-            self._features = space.measure(sample.records)
+        if _needs_all_records(data):
+            self._sample = data.drawn(data.count)
+            self._features = space.measure(self._sample.records)
         else:
             self._by_fold = self._fold_moments()
 
@@ -85,7 +137,7 @@ class DenseLearner(Learner):
 
         width = len(self._space.names)
         parts = (batch[rows] for batch in self._data for rows in row_slices(len(batch), width // 4))
-        by_fold = [self._nothing.empty_like() for _ in range(self._data.plan.count)]
+        by_fold = [self._nothing.empty_like() for _ in range(self._data.fold_count)]
         for measured in ordered_map(measure, parts, self._recipe.options.threads):
             for fold, moments in measured:
                 by_fold[fold].merge(moments)
@@ -106,36 +158,38 @@ class DenseLearner(Learner):
     def _whole(self) -> GaussianFit:
         return self._fit(None)
 
-    def _scorers(self, fit: GaussianFit) -> dict[str, Scorer]:
+    def fit(self, without: int | None) -> dict[str, Scorer]:
+        fit = self._whole if without is None else self._fit(without)
         return {method: DenseScorer(self._space, RULES[method](fit)) for method in self.methods}
 
-    def fit_without(self, fold: int) -> dict[str, Scorer]:
-        return self._scorers(self._fit(fold))
-
-    def leave_one_out(self, method: str, view: View) -> Floats | None:
-        if self._features is None or not can_update(self._whole, method):
+    def shortcut(self, method: str, view: View) -> Floats | None:
+        if self._features is None or not (
+            self._data.leaves_one_out and can_update(self._whole, method)
+        ):
             return None
         features, labels, folds = self._features, self._sample.labels, self._sample.folds
         # The update takes out copies of one record, so a fold of unlike records needs a refit.
-        _, firsts, unit, copies = np.unique(folds, True, True, True)
+        units, firsts, unit, copies = np.unique(folds, True, True, True)
         unlike = (features != features[firsts[unit]]).any(axis=1) | (labels != labels[firsts[unit]])
-        parts = []
-        for part in row_slices(len(view.rows), features.shape[1] * len(self._data.classes)):
-            rows, queries = view.rows[part], self._space.measure(view.records[part])
-            left_out = features[rows], labels[rows], copies[unit[rows]]
+        own, parts = np.searchsorted(units, view.examples.folds), []
+        for part in row_slices(len(own), features.shape[1] * len(self._data.classes)):
+            rows, queries = firsts[own[part]], self._space.measure(view.examples.records[part])
+            left_out = features[rows], labels[rows], copies[own[part]]
             parts.append(leave_one_out(self._whole, method, *left_out, queries))
         costs = np.concatenate(parts)
-        costs[(np.bincount(unit, unlike) > 0)[unit[view.rows]]] = np.nan
+        costs[(np.bincount(unit, unlike) > 0)[own]] = np.nan
         return costs
 
-    def fit_all(self) -> Fitted:
+    def anatomy(self) -> Anatomy:
         fit, names = self._whole, self._space.names
         shrinkage = {"pooled": fit.pooled.shrinkage}
         if self._nothing.separate:
             for name, whitening in zip(self._data.classes, fit.by_class, strict=True):
                 shrinkage[f"class {name}"] = whitening.shrinkage
         shrinkage = {name: weight for name, weight in shrinkage.items() if weight}
-        anatomy = Anatomy(
+        for note in self._notes(fit, shrinkage):
+            self._data.note(note)
+        return Anatomy(
             features=names,
             separation=fit.explained,
             means=fit.pooled_moments.means,
@@ -145,7 +199,6 @@ class DenseLearner(Learner):
             wilks_lambda=[wilks for _, wilks in fit.steps],
             shrinkage=shrinkage,
         )
-        return Fitted(self._scorers(fit), anatomy, self._notes(fit, shrinkage))
 
     def _notes(self, fit: GaussianFit, shrinkage: dict[str, float]) -> list[str]:
         notes, options, classes = [], self._recipe.options, self._data.classes
@@ -173,3 +226,29 @@ class DenseLearner(Learner):
                 f"mve kept every record of the classes too small or flat to trim: {small}."
             )
         return notes
+
+
+def _options_used(methods: list[str], options: TrainOptions) -> frozenset[str]:
+    uses = {
+        "prior": {"lda", "qda"} & set(methods),
+        "covariance": "mahalanobis" in methods,
+        "nu": options.estimator == "t",
+        "shrinkage": methods != ["euclid"],
+    }
+    return frozenset(["estimator", "tol", "select", *(name for name in uses if uses[name])])
+
+
+class _Gaussian(Family):
+    is_quick_to_refit = True
+
+    def serves(self, method: str, options: TrainOptions) -> bool:
+        return not options.is_sparse
+
+    def check_size(self, method: str, data: TrainingSet) -> None:
+        _check_size(method, data)
+
+    def named(self, methods: list[str], data: TrainingSet) -> list[Candidate]:
+        return [Candidate(methods[0], str(data.space), lambda data: [DenseLearner(methods, data)])]
+
+
+FAMILY = _Gaussian()

@@ -1,0 +1,130 @@
+"""Decide which learners serve which lengths: as the options name them, or by --auto."""
+
+from dataclasses import dataclass, field
+
+from dnaclass.errors import TooLargeError
+from dnaclass.families import registry
+from dnaclass.families.interface import Family, Learner, TrainingSet
+from dnaclass.families.registry import families, family_of, methods_of
+from dnaclass.model.facts import Trial
+from dnaclass.training import search
+from dnaclass.training.search import LONG, SHORT, USUAL, Entry
+
+_BAND_NAMES = {SHORT: "shorter", USUAL: "usual", LONG: "longer"}
+
+
+@dataclass
+class Post:
+    """The learners, with their weights, of the records from `least` bases on."""
+
+    least: int
+    members: list[tuple[Learner, float]]
+    only_length: int | None = None
+
+
+@dataclass
+class Lineup:
+    """For each method, one post for all lengths or one for each band."""
+
+    posts: dict[str, list[Post]]
+    trials: list[Trial] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, learner: Learner) -> "Lineup":
+        return cls({method: [Post(0, [(learner, 1)])] for method in learner.methods})
+
+    @property
+    def learners(self) -> list[Learner]:
+        """That of the first method's usual band comes first."""
+        posts = [post for each in self.posts.values() for post in [each[len(each) // 2], *each]]
+        return list(dict.fromkeys(learner for post in posts for learner, _ in post.members))
+
+
+def line_up(data: TrainingSet) -> Lineup:
+    if not data.options.auto:
+        return _named(data)
+    # Later families ask for more specific evidence, so they get the first word.
+    leaders = (family.leader(data) for family in reversed(families()))
+    leader = next(filter(None, leaders), None)
+    return Lineup.of(leader) if leader else _searched(data)
+
+
+def _named(data: TrainingSet) -> Lineup:
+    """A default method that is too large is skipped with a warning; a named one is an error."""
+    options, by_family = data.options, dict[Family, list[str]]()
+    if options.is_sparse and not options.methods:
+        data.note("Skipped euclid and mahalanobis: the features are too many for them.", True)
+    lineup, refusals = Lineup({}), []
+
+    def skip(methods: list[str], error: TooLargeError) -> None:
+        if options.methods:
+            raise error
+        refusals.append(error)
+        data.note(f"Skipped {', '.join(methods)} as too large: {error}", True)
+
+    for method in methods_of(options):
+        try:
+            (family := family_of(method, options)).check_size(method, data)
+            by_family.setdefault(family, []).append(method)
+        except TooLargeError as error:
+            skip([method], error)
+    for family in sorted(by_family, key=lambda each: not each.is_quick_to_refit):
+        try:
+            lineup.posts |= _family_posts(family, by_family[family], data)
+        except TooLargeError as error:
+            skip(by_family[family], error)
+    if not lineup.posts:
+        raise refusals[-1]
+    return lineup
+
+
+def _family_posts(family: Family, methods: list[str], data: TrainingSet) -> dict[str, list[Post]]:
+    candidates = family.named(methods, data)
+    general = search.choose_named(data, [each for each in candidates if not each.only_length])
+    for candidate in candidates:
+        if length := candidate.only_length:
+            special = Post(length, [(search.choose_named(data, [candidate]), 1)], length)
+            return {
+                methods[0]: [Post(0, [(general, 1)]), special, Post(length + 1, [(general, 1)])]
+            }
+    return Lineup.of(general).posts
+
+
+def _searched(data: TrainingSet) -> Lineup:
+    contest, entries = search.auto_contest(data)
+    learners: dict[int, Learner] = {}
+
+    def fits(entry: Entry) -> bool:
+        """A candidate that was small enough on the sample may be too large on all the records."""
+        try:
+            if id(entry) not in learners:
+                learners[id(entry)] = entry.candidate.learners(data)[entry.step]
+        except TooLargeError:
+            entry.held, entry.losses, entry.outcome = {}, {}, "too large"
+        return id(entry) in learners
+
+    while True:
+        chosen = {band: [(search.best_for(entries, band), 1.0)] for band in _BAND_NAMES}
+        chosen[USUAL] = contest.best_blend(chosen[USUAL][0][0], entries)
+        if all(fits(entry) for members in chosen.values() for entry, _ in members):
+            break
+    for entry in entries:
+        if won := [_BAND_NAMES[b] for b in chosen if any(entry is e for e, _ in chosen[b])]:
+            entry.outcome = f"chosen: {', '.join(won)}"
+    # Bands meet halfway, on a scale of ratios, between the lengths at which they were judged.
+    usual = contest.views[USUAL].length
+    edges = [
+        0,
+        round((search.short_length(usual) * usual) ** 0.5),
+        round(usual * search.LONG_FACTOR**0.5),
+    ]
+    if only := next(filter(None, (e.candidate.only_length for e, _ in chosen[USUAL])), None):
+        edges = [0, only, only + 1]
+    posts = [
+        Post(
+            edges[band], [(learners[id(e)], w) for e, w in members], only if band == USUAL else None
+        )
+        for band, members in chosen.items()
+    ]
+    method = min((e.candidate.method for e, _ in chosen[USUAL]), key=registry.methods().index)
+    return Lineup({method: posts}, [entry.trial() for entry in entries])

@@ -1,0 +1,259 @@
+"""Choose among candidates by one held-out measure: the Brier score, with classes weighed equally.
+
+The same search picks the scorers of --auto, and the strand and the penalty of a named method.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dnaclass.errors import DnaclassError, TooLargeError, some
+from dnaclass.families.anatomy import Anatomy
+from dnaclass.families.interface import Candidate, HeldOut, Learner, Scorer, TrainingSet, View
+from dnaclass.families.registry import families
+from dnaclass.features.examples import Examples
+from dnaclass.model.facts import Trial
+from dnaclass.numerics.blending import blend
+from dnaclass.runtime.arrays import Floats, scrambled
+from dnaclass.runtime.lazy import lazy
+from dnaclass.runtime.progress import progress
+from dnaclass.runtime.threads import available_cpus, ordered_map
+from dnaclass.training.held_out import (
+    at_most,
+    class_weights,
+    cropped,
+    hold_out,
+    rotated,
+    spans_folds,
+    usual_length,
+)
+
+SHORT, USUAL, LONG = range(3)  # the bands of lengths
+_ROTATED = 3
+READ = 150
+LONG_FACTOR = 10
+_EQUAL = 0.002  # losses closer than this are a tie
+_LEAD = 2.0  # in standard errors: what a blend must gain
+_MOST_BLENDED = 3
+# What the search may spend: examples to fit on, and of those, examples to judge by.
+_MOST_RECORDS, _MOST_BASES = 12_000, 8_000_000
+_ENOUGH_JUDGES, _ENOUGH_BASES, _MOST_CELLS = 6_000, 1_500_000, 2_000_000
+_LEAST_RECORDS, _LEAST_TO_CHOOSE = 200, 50
+_INNER_FOLDS = 4
+_MOST_AT_ONCE = 3  # each may hold a large matrix
+
+
+@dataclass
+class Entry:
+    """A candidate at its best penalty, with its costs and losses in each band that was judged."""
+
+    candidate: Candidate
+    step: int = 0  # among the candidate's learners
+    held: dict[int, HeldOut] = field(default_factory=dict)
+    losses: dict[int, Floats] = field(default_factory=dict)
+    outcome: str = ""
+
+    def trial(self) -> Trial:
+        def accuracy(band: int) -> float | None:
+            if not (held := self.held.get(band)):
+                return None
+            labels = held.view.examples.labels
+            return float(class_weights(labels) @ (held.calls == labels))
+
+        judges = len(self.losses.get(USUAL, ()))
+        names = self.candidate.method, self.candidate.features
+        return Trial(*names, accuracy(USUAL), accuracy(SHORT), judges, self.outcome)
+
+
+def short_length(usual: int) -> int:
+    return max(1, min(READ, 3 * usual // 4))
+
+
+class Contest:
+    """Candidates fitted on the same examples, and judged on the same held-out ones."""
+
+    def __init__(self, data: TrainingSet, pool: Examples, folds: int) -> None:
+        """Judges come from up to `folds` of the pool's folds, as many as it takes."""
+        seed = data.options.seed
+        order = np.argsort(scrambled(np.arange(len(pool)), seed))[:_MOST_RECORDS]
+        fitting = np.searchsorted(np.cumsum(pool.records.lengths[order]), _MOST_BASES)
+        pool = pool[np.sort(order[: max(fitting, _LEAST_RECORDS)])]
+        self.data, self.folds = data.narrowed(pool), list[int]()
+        lowest, highest = spans_folds(pool, len(data.classes))
+        self._is_known = lowest != highest
+        judges = pool[:0]
+        for fold in np.unique(pool.folds)[:folds].tolist():
+            others = pool.labels[pool.folds != fold]
+            is_enough = (
+                len(judges) >= _ENOUGH_JUDGES or judges.records.lengths.sum() >= _ENOUGH_BASES
+            )
+            if len(others) and others.min() != others.max() and not is_enough:
+                self.folds.append(fold)
+                judges = self.judges_among(pool)
+        self.views = {USUAL: View(judges, usual_length(pool))}
+
+    def judges_among(self, examples: Examples) -> Examples:
+        judges = examples[np.isin(examples.folds, self.folds) & self._is_known[examples.labels]]
+        return at_most(judges, max(_LEAST_RECORDS, _MOST_CELLS // len(self._is_known)), 0)
+
+    def add_band(self, band: int, view: View) -> None:
+        """Judged on one class alone, the winner would be a rule that never calls the others."""
+        if len(np.unique(view.examples.labels)) > 1:
+            self.views[band] = view
+
+    def blended(self, entries: Sequence[Entry], band: int) -> tuple[Floats, Floats]:
+        """The weight of each entry, and each judge's part in the loss."""
+        labels = entries[0].held[band].view.examples.labels
+        shares = class_weights(labels)
+        # A record with no data is as near to one class as to any other.
+        costs = [np.nan_to_num(entry.held[band].costs, posinf=np.inf) for entry in entries]
+        weights, scores = blend(costs, labels, shares)
+        return weights, scores * shares
+
+    def enter(self, candidate: Candidate) -> Entry:
+        """Penalties are tried from the greatest down, until one does worse than the last."""
+        views = self.views
+        if candidate.only_length:
+            views = {USUAL: views[USUAL], _ROTATED: rotated(views[USUAL])}
+        best = Entry(candidate, outcome="too large")
+        try:
+            learners = candidate.learners(self.data)
+        except TooLargeError:
+            learners = []
+        for step, learner in enumerate(learners):
+            held = hold_out(learner, [*views.values()], self.data.sample, 1)[0][candidate.method]
+            entry = Entry(candidate, step, dict(zip(views, held, strict=True)))
+            entry.losses = {band: self.blended([entry], band)[1] for band in views}
+            if step and entry.losses[USUAL].sum() >= best.losses[USUAL].sum():
+                break
+            best = entry
+        # Positions cost the other strand and every other length, so they must be what helps.
+        if _ROTATED in best.losses and lead(best.losses[USUAL], best.losses[_ROTATED]) <= 2 * _LEAD:
+            best.outcome = "positions do not matter"
+        return best
+
+    def enter_all(self, candidates: Sequence[Candidate]) -> list[Entry]:
+        progress.begin(f"Trying candidates on {self.data.count:,} records", len(candidates))
+        threads = min(self.data.options.threads or available_cpus(), _MOST_AT_ONCE)
+        entries = []
+        for entry in ordered_map(self.enter, candidates, threads):
+            entries.append(entry)
+            progress.done += 1
+        return entries
+
+    def best_blend(self, first: Entry, entries: Sequence[Entry]) -> list[tuple[Entry, float]]:
+        """Add to the best entry, one at a time, those that clearly lower the loss."""
+        members, (weights, losses) = [first], self.blended([first], USUAL)
+        for _ in range(_MOST_BLENDED - 1):
+            others = [e for e in entries if not e.outcome and all(e is not m for m in members)]
+            tried = [(self.blended([*members, other], USUAL), other) for other in others]
+            if not tried:
+                break
+            (new_weights, new_losses), other = min(tried, key=lambda each: each[0][1].sum())
+            if lead(new_losses, losses) <= _LEAD:
+                break
+            members, weights, losses = [*members, other], new_weights, new_losses
+        kept = [(entry, w) for entry, w in zip(members, weights.tolist(), strict=True) if w > 0]
+        return kept or [(first, 1.0)]
+
+
+def lead(one: Floats, two: Floats) -> float:
+    """By how many standard errors `one` has the lower loss, record for record."""
+    gains = two - one
+    return float(gains.sum() / (math.sqrt(len(gains)) * gains.std() + 1e-12))
+
+
+def best_of(entries: Sequence[Entry], band: int, is_priced: bool) -> Entry | None:
+    """Of those that take any length, the first with the least loss, give or take _EQUAL."""
+    running = [e for e in entries if band in e.losses and not e.candidate.only_length]
+    losses = [e.losses[band].sum() * (1 + e.candidate.price * is_priced) for e in running]
+    return next(
+        (e for e, own in zip(running, losses, strict=True) if own <= min(losses) + _EQUAL), None
+    )
+
+
+def auto_contest(data: TrainingSet) -> tuple[Contest, list[Entry]]:
+    """Every family's candidates, away from fold 0, which is kept for reporting."""
+    pool = data.sample[data.sample.folds != 0]
+    is_refolded = len(np.unique(pool.folds)) < 3
+    if is_refolded:
+        pool.folds = pool.chance_folds(_INNER_FOLDS)
+    lowest, highest = spans_folds(pool, len(data.classes))
+    if np.count_nonzero(lowest != highest) < 2:
+        few = some(data.classes[label] for label in np.flatnonzero(lowest == highest))
+        raise DnaclassError(
+            f"--auto has too few separate records of {few} to compare candidates on. Add records, "
+            "cut long ones with --fragment, or train without --auto."
+        )
+    contest = Contest(data, pool, _INNER_FOLDS)
+    usual = contest.views[USUAL]
+    contest.add_band(SHORT, cropped(usual.examples, short_length(usual.length), data.options.seed))
+    if data.piece_length and not is_refolded:
+        length = LONG_FACTOR * data.piece_length
+        contest.add_band(LONG, View(contest.judges_among(data.stretches(length)), length))
+    return contest, contest.enter_all([c for family in families() for c in family.candidates(data)])
+
+
+def best_for(entries: Sequence[Entry], band: int) -> Entry:
+    """Reads come by the million, so among them speed has its price."""
+    found = best_of(entries, band, band == SHORT) or best_of(entries, USUAL, False)
+    if found is None:
+        raise TooLargeError(
+            "the classes are too many for --auto. Merge some, or try -k 6 --method bayes."
+        )
+    return found
+
+
+def choose_one(data: TrainingSet) -> Learner:
+    entry = best_for(auto_contest(data)[1], USUAL)
+    return entry.candidate.learners(data)[entry.step]
+
+
+def _inner_contest(data: TrainingSet, without: int | None) -> Contest | None:
+    """On the sample outside a fold, unless that is too small to choose by."""
+    pool = data.sample[data.sample.folds != without]
+    if len(pool) < _LEAST_TO_CHOOSE:
+        return None
+    pool.folds = pool.chance_folds(_INNER_FOLDS + 1)
+    contest = Contest(data, pool, 1)
+    return contest if len(np.unique(contest.views[USUAL].examples.labels)) > 1 else None
+
+
+def choose_named(data: TrainingSet, candidates: Sequence[Candidate]) -> Learner:
+    """Among the ways to fit one named method, such as on one strand or on both."""
+    candidate = candidates[0]
+    if len(candidates) > 1 and (contest := _inner_contest(data, None)):
+        entry = best_of(contest.enter_all(candidates), USUAL, is_priced=True)
+        candidate = entry.candidate if entry else candidate
+    learners = candidate.learners(data)
+    return learners[0] if len(learners) == 1 else _Penalised(data, candidate, learners)
+
+
+class _Penalised(Learner):
+    """Chooses its penalty anew in every fit, so that held-out records have no say in it."""
+
+    def __init__(
+        self, data: TrainingSet, candidate: Candidate, learners: Sequence[Learner]
+    ) -> None:
+        self._data, self._candidate, self._learners = data, candidate, learners
+        first = learners[0]
+        self.methods, self.options_used = first.methods, first.options_used
+        self.can_fit_in_parallel = first.can_fit_in_parallel
+        self.gives_posteriors = first.gives_posteriors
+
+    def _chosen(self, without: int | None) -> Learner:
+        contest = _inner_contest(self._data, without)
+        middle = len(self._learners) // 2
+        return self._learners[contest.enter(self._candidate).step if contest else middle]
+
+    @lazy
+    def _on_all(self) -> Learner:
+        return self._chosen(None)
+
+    def fit(self, without: int | None) -> dict[str, Scorer]:
+        return (self._on_all if without is None else self._chosen(without)).fit(without)
+
+    def anatomy(self) -> Anatomy | None:
+        return self._on_all.anatomy()
