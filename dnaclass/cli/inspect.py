@@ -1,15 +1,14 @@
 """dnaclass inspect"""
 
 from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
 from dnaclass.cli.options import FILE, section
-from dnaclass.cli.paragraphs import Paragraph
-from dnaclass.errors import printable
+from dnaclass.cli.paragraphs import Paragraph, Table
 
 if TYPE_CHECKING:
     from dnaclass.api import Model
@@ -37,10 +36,11 @@ def inspect(path: str | None, model: str | None, output: str | None, format: str
     refuse_overlap([output or "-"], [path])
     fitted, name = choose.open_model(path)
     terminal.inform(f"Inspecting {name}.")
-    results.write_summary(output, format, fitted.inspect(), lambda *a: _paragraphs(fitted, *a))
+    with results.open_summary(output, format) as write:
+        write(facts := fitted.inspect(), _paragraphs(fitted, facts))
 
 
-def _paragraphs(model: "Model", facts: dict[str, Any], stream: IO[bytes]) -> Iterator[Paragraph]:
+def _paragraphs(model: "Model", facts: dict[str, Any]) -> Iterator[Paragraph]:
     from dnaclass.cli.summaries import SHOWN, validation_paragraphs
 
     def digits(values: Any) -> list[str]:
@@ -52,9 +52,7 @@ def _paragraphs(model: "Model", facts: dict[str, Any], stream: IO[bytes]) -> Ite
         [name, size, *digits([prior, *(facts["means"][name][each] for each in features)])]
         for name, size, prior in zip(model.classes[:SHOWN], model.sizes, model.priors, strict=False)
     ]
-    yield terminal.table(
-        ["class", "records", "prior", *(f"mean {f}" for f in features)], rows, stream
-    )
+    yield Table(["class", "records", "prior", *(f"mean {f}" for f in features)], rows)
     if len(model.classes) > SHOWN:
         yield f"... of {len(model.classes):,} classes; --format json lists them all."
     trace = facts["proportion_of_trace"][:_SHOWN_COLUMNS]
@@ -65,7 +63,7 @@ def _paragraphs(model: "Model", facts: dict[str, Any], stream: IO[bytes]) -> Ite
     rows += [["proportion of trace", "", *digits(trace)]] if trace else []
     variates = [f"LD{number}" for number in range(1, len(trace) + 1)]
     yield "The features that separate the classes most, and their discriminant coefficients:"
-    yield terminal.table(["feature", "variance between classes", *variates], rows, stream)
+    yield Table(["feature", "variance between classes", *variates], rows)
     yield from validation_paragraphs(model)
     origin = model.provenance
     lines = [note.text for note in model.notes] + (
@@ -75,4 +73,4 @@ def _paragraphs(model: "Model", facts: dict[str, Any], stream: IO[bytes]) -> Ite
     lines.append(f"Labels from {origin.labels}.")
     if origin.options:
         lines.append("Options: " + ", ".join(f"{k}={v}" for k, v in origin.options.items()) + ".")
-    yield "\n".join(map(printable, lines))
+    yield "\n".join(lines)
