@@ -15,6 +15,7 @@ FAMILIES = {
     "dnaclass.families.gaussian": ("euclid", "fisher", "lda", "mahalanobis", "qda"),
     "dnaclass.families.ridge": ("fisher",),
     "dnaclass.families.bayes": ("bayes",),
+    "dnaclass.families.matches": ("matches",),
 }
 
 

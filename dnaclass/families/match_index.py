@@ -1,0 +1,137 @@
+"""A table from each seed of the reference genomes to the set of classes that hold it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnaclass.features.seeds import SPANS, SPARE_BITS, seeds_in
+from dnaclass.formats.stored import Stored
+from dnaclass.formats.texts import Texts
+from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints
+from dnaclass.runtime.kernel import inlined, kernel, prefetch, unsigned
+
+SLOTS = 16  # a bucket is one cache line
+# A set is known by its number. Then comes a set for each class alone, and then the others.
+ABSENT, ADAPTER, FIRST_CLASS = range(3)
+MOST_SETS = 1 << SPARE_BITS
+_AHEAD = 32  # buckets on their way from memory
+
+
+@dataclass
+class Matches:
+    """What the seeds of some records found."""
+
+    hits: Floats  # (records, classes): the seeds that each class holds
+    covered: Floats  # (records, classes): the bases in those seeds
+    informative: Floats  # (records,): the bases in any seed, found or not, but an adapter's
+
+
+@dataclass
+class MatchIndex(Stored, tag="match-index", keys="span classes buckets set_starts set_members"):
+    """A slot holds some bits of a seed's hash, and below them the number of its set.
+
+    A seed has one bucket, so a look-up is one read from memory. The few that found theirs full were
+    left out for all classes alike.
+    """
+
+    span: int
+    classes: int
+    buckets: Array  # (buckets, SLOTS) of uint32
+    set_starts: Ints  # set i is set_members[set_starts[i]:set_starts[i + 1]]; 2**n sets
+    set_members: Array
+
+    def __post_init__(self) -> None:
+        """Kernels check no index, and stay in bounds whatever the buckets hold."""
+        sets, starts = len(self.set_starts) - 1, self.set_starts
+        if not (
+            self.span in SPANS
+            and self.buckets.dtype == np.uint32
+            and self.set_members.dtype == np.uint16
+            and self.buckets.shape[1:] == (SLOTS,)
+            and len(self.buckets)
+            and sets.bit_count() == 1
+            and FIRST_CLASS < sets <= MOST_SETS
+            and (np.diff(starts, prepend=0, append=len(self.set_members)) >= 0).all()
+            and self.set_members.max() < self.classes
+        ):
+            raise ValueError("the index of matches is inconsistent")
+
+    def look_up(self, text: Bytes) -> Iterator[tuple[Ints, Array]]:
+        """The place of each seed and the number of its set, a stretch at a time."""
+        for seeds in seeds_in(text, self.span):
+            sets = np.empty(len(seeds.hashes), np.uint16)
+            _look_up(seeds.hashes, self.buckets, len(self.set_starts) - 2, sets)
+            yield seeds.places, sets
+
+    def matches(self, mates: Sequence[Texts]) -> Matches:
+        """Of `joined_letters`, added up over the mates of each record."""
+        hits, covered = np.zeros((2, len(mates[0]), self.classes))
+        informative = np.zeros(len(mates[0]))
+        for letters in mates:
+            reach = np.zeros(self.classes + 1, np.int64)
+            for places, sets in self.look_up(letters.data):
+                _count(
+                    places, sets, letters.ends, self.span, self.set_starts, self.set_members,
+                    reach, hits, covered, informative,
+                )  # fmt: skip
+        return Matches(hits, covered, informative)
+
+
+@inlined
+def bucket_of(seed: np.uint64, buckets: int) -> np.uint64:
+    """Rises with the hash, so sorted seeds fill the table from start to end."""
+    return (seed >> unsigned(32)) * unsigned(buckets) >> unsigned(32)
+
+
+@inlined
+def fingerprint_of(seed: np.uint64, last_set: int) -> np.uint32:
+    """The hash's lowest bits, which say least about the bucket, moved above a set's number."""
+    return np.uint32((seed >> unsigned(SPARE_BITS)) * unsigned(last_set + 1) & unsigned(2**32 - 1))
+
+
+@kernel
+def _look_up(hashes: Array, buckets: Array, last_set: int, sets: Array) -> int:
+    for index in range(len(hashes)):
+        coming = hashes[unsigned(min(index + _AHEAD, len(hashes) - 1))]
+        prefetch(buckets, np.int64(bucket_of(coming, len(buckets))))  # type: ignore[arg-type]
+        bucket = bucket_of(hashes[index], len(buckets))
+        fingerprint, least = fingerprint_of(hashes[index], last_set), np.uint32(2**32 - 1)
+        # A constant count would be unrolled. A bounded one becomes vector instructions.
+        for slot in range(min(SLOTS, buckets.shape[1])):
+            least = min(least, np.uint32(buckets[bucket, slot] ^ fingerprint))
+        sets[index] = least * (least <= last_set)
+    return 0
+
+
+@kernel
+def _count(
+    places: Ints, sets: Array, ends: Ints, span: int, set_starts: Ints, set_members: Array,
+    reach: Ints, hits: Floats, covered: Floats, informative: Floats,
+) -> int:  # fmt: skip
+    """Add up each run of seeds with one set at once.
+
+    `reach` holds where each class's last hit ended, and then where the last seed did.
+    """
+    index, row, any_class = 0, 0, unsigned(len(reach) - 1)
+    while index < len(places):
+        while places[unsigned(index)] >= ends[unsigned(row)]:
+            row += 1
+        number, end = sets[unsigned(index)], ends[unsigned(row)]
+        first = last = places[unsigned(index)]
+        run, bases = 1, 0
+        while index + run < len(places) and sets[unsigned(index + run)] == number:
+            place = places[unsigned(index + run)]
+            if place >= end:
+                break
+            run, bases, last = run + 1, bases + min(span, place - last), place
+        index += run
+        if number != ADAPTER:
+            informative[unsigned(row)] += bases + min(span, first + span - reach[any_class])
+        reach[any_class] = last + span
+        for member in range(set_starts[number], set_starts[np.int64(number) + 1]):
+            label = set_members[unsigned(member)]
+            hits[unsigned(row), label] += run
+            covered[unsigned(row), label] += bases + min(span, first + span - reach[label])
+            reach[label] = last + span
+    return 0
