@@ -143,7 +143,7 @@ def test_rank():
     lineages = ["k__B; p__F; c__1", "k__B;p__F;c__2", "k__B; p__P", "k__B; p__P;", "k__B; p__", "k"]
     arguments = patterned("s{n}", labels=lineages), "--labels", table(*lineages)
     sizes, said = trained(*arguments, "--rank", 2)
-    assert sizes == {"k__B; p__F": 2, "k__B; p__P": 2}
+    assert sizes == {"B;F": 2, "B;P": 2}
     assert "Dropped 2 records with no name at rank 2" in said
 
 

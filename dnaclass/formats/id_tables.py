@@ -1,53 +1,148 @@
 """Read the tables that give IDs a label or a group, and lists of IDs."""
 
+import io
 import logging
-from collections.abc import Iterator
+import re
+from collections.abc import Callable
+from itertools import islice
+from typing import NamedTuple
 
-from dnaclass.errors import DnaclassError, some
+from dnaclass.errors import DnaclassError, clipped, counted, some
+from dnaclass.formats.rank_names import RANKS, rank_called
 from dnaclass.formats.reader import refuse_binary
-from dnaclass.formats.stream import Source, open_stream
+from dnaclass.formats.stream import Source, Stream, open_stream
 from dnaclass.formats.table import TableBatch, read_table
 from dnaclass.formats.table_layout import Layout, find_layout
 from dnaclass.formats.texts import decode
 
 _ID_NAMES = ("id", "Feature ID", "#OTU ID", "#OTUID", "seqid", "sequence_id", "accession")
-LABEL_NAMES = ("class", "label", "taxon", "taxonomy", "lineage")
+_LINEAGE_NAMES = ("taxon", "taxonomy", "lineage")
+LABEL_NAMES = ("class", "label", *_LINEAGE_NAMES)
 GROUP_NAMES = ("group",)
+# A line such as `#OTU ID<tab>taxonomy` or `#1,A` is a row.
+_COMMENT = re.compile(rb"(?<![^\r\n])#(?: (?!id[\t,;])|#|q2:|(?![^\r\n]*[\t,;]))[^\r\n]*", re.I)
+_MOST_LISTED = 100
 
 log = logging.getLogger("dnaclass")
 
 
+class IdTable(NamedTuple):
+    values: dict[str, str]  # by ID
+    columns: str  # which were read, in words; "" if the table has no header
+
+
 def read_id_table(path: str, value_names: tuple[str, ...]) -> dict[str, str]:
     """ID -> value, from the columns with known names, else from the first two."""
+    return _read(path, value_names, str.strip).values
+
+
+def read_label_table(path: str, column: str | None, key: Callable[[str], str]) -> IdTable:
+    """A column for each rank gives lineages. An ID may recur if its labels have one `key`."""
+    return _read(path, (column,) if column else LABEL_NAMES, key)
+
+
+def _read(path: str, value_names: tuple[str, ...], key: Callable[[str], str]) -> IdTable:
+    stream = _without_comments(path)
+    layout = find_layout(stream)
+    if layout is None or len(layout.names) < 2:
+        raise DnaclassError(
+            f"{path} is not a table of two columns. Give an ID and its {value_names[0]} on "
+            "each line, with a tab or comma between them."
+        )
+    ranks = rank_columns(layout) if value_names == LABEL_NAMES else {}
+    if ranks:
+        id_column, has_header = layout.find(*_ID_NAMES) or 0, True
+        value_columns = list(ranks.values())
+    else:
+        id_column, value_column, has_header = _columns(layout, value_names)
+        value_columns = [value_column]
+    values = _Values(key)
+    for batch in read_table(stream, layout, with_header=not has_header):
+        ids = [text.strip().removeprefix(">") for text in batch.text(id_column).strings()]
+        values.add(batch, ids, lineages_in(batch, ranks) if ranks else _cells(batch, value_column))
+    if not values.by_id:
+        raise DnaclassError(f"{path} has no row with an ID and a {value_names[0]}. Fill it in.")
+    values.refuse_conflicts()
+    names = ", ".join(layout.names[column] for column in value_columns)
+    return IdTable(values.by_id, f"the column{'s' * bool(ranks)} {names}" * has_header)
+
+
+def _whole_text(path: str) -> bytes:
     with open_stream(Source(path)) as stream:
         refuse_binary(stream)
-        layout = find_layout(stream)
-        if layout is None or len(layout.names) < 2:
+        while not stream.head_is_all:
+            stream.extend_head()
+    return stream.head
+
+
+def _without_comments(path: str) -> Stream:
+    """QIIME 2 allows them between any rows. Their lines stay, empty, to keep the numbering."""
+    text = _whole_text(path)
+    return Stream(path, io.BytesIO(_COMMENT.sub(b"", text) if b"#" in text else text))
+
+
+class _Values:
+    def __init__(self, key: Callable[[str], str]) -> None:
+        self.by_id: dict[str, str] = {}
+        self._key = key
+        self._conflicts: dict[str, dict[str, None]] = {}  # the values of each such ID
+        self._first_conflict = ""
+
+    def add(self, batch: TableBatch, ids: list[str], values: list[str]) -> None:
+        for row, (name, value) in enumerate(zip(ids, values, strict=True)):
+            if name and value.strip():
+                known = self.by_id.setdefault(name, value)
+                if known != value and self._key(known) != self._key(value):
+                    self._conflicts.setdefault(name, {known: None})[value] = None
+                    self._first_conflict = self._first_conflict or batch.place(row)
+
+    def refuse_conflicts(self) -> None:
+        if self._conflicts:
+            listed = [
+                f"\n  {clipped(name)} is given {'both ' * (len(values) == 2)}"
+                + " and ".join(repr(clipped(value, 150)) for value in islice(values, _MOST_LISTED))
+                for name, values in islice(self._conflicts.items(), _MOST_LISTED)
+            ]
             raise DnaclassError(
-                f"{path} is not a table of two columns. Give an ID and its {value_names[0]} on "
-                "each line, with a tab or comma between them."
+                f"{self._first_conflict}: the rows of {counted(len(self._conflicts), 'ID')} "
+                "conflict. Keep one for each, and check that the IDs are in the first column."
+                + "".join(listed)
+                + "\n  and more" * (len(self._conflicts) > _MOST_LISTED)
             )
-        id_column, value_column, has_header = _columns(layout, value_names)
-        values: dict[str, str] = {}
-        for batch in read_table(stream, layout, with_header=not has_header):
-            for row, (identifier, value) in enumerate(_pairs(batch, id_column, value_column)):
-                if not (identifier and value.strip()):
-                    continue
-                known = values.setdefault(identifier, value)
-                if known.strip() != value.strip():
-                    raise DnaclassError(
-                        f"{batch.place(row)}: {identifier} is given both {known!r} and "
-                        f"{value!r}. Keep one, and check that the IDs are in the first column."
-                    )
-    if not values:
-        raise DnaclassError(f"{path} has no row with an ID and a {value_names[0]}. Fill it in.")
-    return values
 
 
-def _pairs(batch: TableBatch, id_column: int, value_column: int) -> Iterator[tuple[str, str]]:
-    ids = (text.strip().removeprefix(">") for text in batch.text(id_column).strings())
-    values, places = batch.labels(value_column)
-    return zip(ids, map(values.__getitem__, places.tolist()), strict=True)
+def _cells(batch: TableBatch, column: int) -> list[str]:
+    texts, places = batch.labels(column)
+    return [texts[place] for place in places.tolist()]
+
+
+def rank_columns(layout: Layout) -> dict[str, int]:
+    """The column of each rank, where that is how a table gives its labels.
+
+    Among other ranks, `class` is the taxonomic one.
+    """
+    columns = {rank_called(name): column for column, name in enumerate(layout.names)}
+    ranks = {rank: columns[rank] for rank in RANKS if rank in columns}
+    if len(ranks.keys() - {"class"}) < 2 or layout.find("label") is not None:
+        return {}
+    return {} if _lineage_column(layout) is not None else ranks
+
+
+def _lineage_column(layout: Layout) -> int | None:
+    column = layout.find(*_LINEAGE_NAMES)
+    if column is None or not any(";" in "".join(row[column:][:1]) for row in layout.sample):
+        return None
+    return column
+
+
+def lineages_in(batch: TableBatch, ranks: dict[str, int]) -> list[str]:
+    """Each row's lineage, with its ranks' names as prefixes."""
+    columns = []
+    for rank, column in ranks.items():
+        texts, places = batch.labels(column)
+        fields = [f"{rank}__{text.strip().replace(';', ',')}" for text in texts]
+        columns.append([fields[place] for place in places.tolist()])
+    return list(map(";".join, zip(*columns, strict=True)))
 
 
 def _columns(layout: Layout, value_names: tuple[str, ...]) -> tuple[int, int, bool]:
@@ -57,6 +152,8 @@ def _columns(layout: Layout, value_names: tuple[str, ...]) -> tuple[int, int, bo
     """
     id_column = layout.find(*_ID_NAMES)
     value_column = layout.find(*value_names)
+    if value_names == LABEL_NAMES and set(map(rank_called, layout.names)) - {None, "class"}:
+        value_column = layout.find("label", *_LINEAGE_NAMES, "class")
     has_header = id_column is not None or layout.has_row_names
     others = [i for i, name in enumerate(layout.names) if name and i != value_column]
     if id_column is None:
@@ -80,11 +177,7 @@ def _columns(layout: Layout, value_names: tuple[str, ...]) -> tuple[int, int, bo
 
 def read_id_list(path: str) -> set[str]:
     """One ID on each line."""
-    with open_stream(Source(path)) as stream:
-        refuse_binary(stream)
-        while not stream.head_is_all:
-            stream.extend_head()
-    lines = decode(stream.head).splitlines()
+    lines = decode(_whole_text(path)).splitlines()
     if ids := {line.strip(' \t,;"').removeprefix(">") for line in lines} - {""}:
         return ids
     raise DnaclassError(f"{path} is empty. List one ID on each line.")

@@ -1,0 +1,149 @@
+"""Number the classes that labels name. Two spellings of one name are one class."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from dnaclass.errors import DnaclassError, counted, some
+from dnaclass.labels.ladder import Ladder
+from dnaclass.labels.lineages import Field, fields_of, has_ranks, name_key, spelling, tidy
+from dnaclass.settings import MAX_CLASSES, UNCLASSIFIED
+
+UNLABELLED, DROPPED = -1, -2
+_SAMPLE = 3000
+
+_Path = tuple[tuple[str, str], ...]  # the rank and key of each name in a lineage
+
+
+class Classes:
+    """The names of lineages are final after `finish`, or at once if a model's ranks are given."""
+
+    def __init__(self, rank: int | str | None, model_ranks: Sequence[str]) -> None:
+        self._rank, self._model_ranks = rank, list(model_ranks)
+        self.names: list[str] = []
+        self.ranks: list[str] = []
+        self._codes: dict[str, int] = {}  # by the text as found
+        self._flat: dict[str, int] = {}  # by spelling
+        self._merged: set[str] = set()
+        self._ladder: Ladder | None = None
+        self._lineages: dict[_Path, int] = {}
+        self._taxa: dict[_Path, str] = {}  # each one's name, as it was first spelt
+        self._kept: list[str] = []
+        self._ranks_seen = 0
+
+    def expect(self, texts: Sequence[str]) -> None:
+        """Look at labels that are to come, to tell whether they are lineages, and of what ranks."""
+        if self._ladder:
+            return
+        if not (self._rank or self._model_ranks or any(mark in "".join(texts) for mark in ";_:")):
+            return
+        distinct = [text for text in dict.fromkeys(texts) if text.strip()]
+        sample = [fields_of(text) for text in distinct[:: len(distinct) // _SAMPLE + 1]]
+        if sample and (self._rank or self._model_ranks or _are_lineages(sample)):
+            self._ladder = Ladder(sample, self._rank, self._model_ranks)
+            for code, name in enumerate(self.names):  # the flat labels so far are top ranks
+                top = next(iter(self._ladder.place(fields_of(name))))
+                path = ((top, name_key(name)),)
+                self._lineages[path], self._taxa[path] = code, name
+
+    def code(self, text: str) -> int:
+        """The place of a label's class in `names`; DROPPED for a lineage with no name to use."""
+        if text not in self._codes:
+            if not text.strip():
+                return UNLABELLED
+            ladder = self._ladder
+            self._codes[text] = self._of_lineage(ladder, text) if ladder else self._of_flat(text)
+        return self._codes[text]
+
+    def _of_flat(self, text: str) -> int:
+        name = tidy(text)
+        code = self._flat.setdefault(spelling(name), len(self.names))
+        if code == len(self.names):
+            self._add(name)
+        else:
+            self._merged.add(self.names[code])
+        return code
+
+    def _of_lineage(self, ladder: Ladder, text: str) -> int:
+        by_rank = ladder.place(fields_of(text))
+        if len(ladder.seen) > self._ranks_seen:
+            self._ranks_seen, self._kept = len(ladder.seen), ladder.kept()
+        named = [(r, by_rank[r]) for r in self._kept if r in by_rank and by_rank[r].name]
+        if not named or ladder.cut not in (None, named[-1][0]):
+            return DROPPED
+        path = tuple([(rank, field.key) for rank, field in named])
+        if path not in self._lineages:
+            for depth in range(len(path), 0, -1):
+                if path[:depth] in self._taxa:
+                    break
+                self._taxa[path[:depth]] = named[depth - 1][1].name
+            self._lineages[path] = len(self.names)
+            self._add(self._text(path, self._model_ranks and self._kept))
+        return self._lineages[path]
+
+    def _text(self, path: _Path, ranks: Sequence[str]) -> str:
+        names = {rank: self._taxa[path[: depth + 1]] for depth, (rank, _) in enumerate(path)}
+        return ";".join([names.get(rank, "") for rank in ranks or names]).rstrip(";")
+
+    def _add(self, name: str) -> None:
+        if len(self.names) == MAX_CLASSES:
+            raise DnaclassError(
+                f"the labels name more than the limit of {MAX_CLASSES:,} classes."
+                + " Cut the lineages at a higher rank, as with --rank genus." * bool(self._ladder)
+            )
+        self.names.append(name)
+
+    def finish(self) -> None:
+        if self._ladder:
+            self._finish_lineages(self._ladder)
+        else:
+            self._refuse_lookalikes()
+
+    def _finish_lineages(self, ladder: Ladder) -> None:
+        if ladder.cut and self._rank and ladder.cut not in ladder.seen:
+            raise ladder.lacks(self._rank, [r for r in ladder.order() if r in ladder.seen])
+        if self._model_ranks:
+            self.ranks = self._model_ranks[: len(ladder.kept())]
+            return
+        named = {path[-1][0] for path in self._taxa}
+        ranks = [rank for rank in ladder.kept() if rank in named]
+        for path, code in self._lineages.items():
+            self.names[code] = self._text(path, ranks)
+        self.ranks = [] if ladder.seen == {"rank1"} else ladder.shown(ranks)
+
+    def _refuse_lookalikes(self) -> None:
+        spellings: dict[str, list[str]] = {}
+        for name in self.names:
+            spellings.setdefault(name_key(name), []).append(name)
+        if UNCLASSIFIED in spellings:
+            raise DnaclassError(
+                f"a class is named {spellings[UNCLASSIFIED][0]!r}, which is the answer for records "
+                "with no class. Rename it, or leave its records out."
+            )
+        if alike := [" and ".join(map(repr, n)) for n in spellings.values() if len(n) > 1]:
+            raise DnaclassError(
+                f"the labels {some(alike, 50)} differ only in case or width. Spell them alike, or "
+                "rename one if they are two classes."
+            )
+
+    def warnings(self) -> list[str]:
+        merged = some(sorted(self._merged))
+        return [
+            "Labels that differ only in spacing, in the punctuation around them or in how accents "
+            f"are stored were merged: {merged}."
+        ] * bool(merged)
+
+    def remarks(self) -> list[str]:
+        """A name under two parents is a homonym, or two versions of a taxonomy in conflict."""
+        # Species are left out: epithets such as `alba` recur in many genera.
+        places = Counter(path[-1] for path in self._taxa if path[-1][0] != "species")
+        shared = {name for path, name in self._taxa.items() if places[path[-1]] > 1}
+        return [
+            f"Kept apart {counted(len(shared), 'name')} with conflicting parents: "
+            f"{some(sorted(shared))}."
+        ] * bool(shared)
+
+
+def _are_lineages(sample: list[list[Field]]) -> bool:
+    """One label with a semicolon in it does not make the rest lineages."""
+    deep = sum(len(fields) > 1 or has_ranks(fields) for fields in sample)
+    return 2 * deep >= len(sample)

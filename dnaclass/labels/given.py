@@ -1,0 +1,165 @@
+"""Labels that an option, an argument or a table's column gives."""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+from dnaclass.errors import DnaclassError, counted, some
+from dnaclass.formats import bundled
+from dnaclass.formats.batch import SequenceBatch
+from dnaclass.formats.id_tables import lineages_in, rank_columns, read_label_table
+from dnaclass.formats.table import TableBatch
+from dnaclass.labels.headers import matches
+from dnaclass.labels.lineages import label_key
+from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
+
+CONTEST_NUMBERS = "the contest's numbering (1-10 are A, 11-20 are B; the rest are left out)"
+_BARE_NA = " An NA without quotes is no label."
+
+
+def label_text(value: Any) -> str:
+    """A Python object as a label. None, NaN and pandas' NA are none."""
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    is_nan = hasattr(value, "is_integer") and not isinstance(value, int) and math.isnan(value)
+    is_missing = value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
+    return "" if is_missing else str(value)
+
+
+class LabelsById(LabelSource):
+    advice = _BARE_NA
+
+    def __init__(self, name: str, where: str, labels: dict[str, str], columns: str = "") -> None:
+        self._name, self._where, self._labels, self._columns = name, where, labels, columns
+        self._spare = set(labels)
+        self._records = 0
+        self._first_ids: list[str] = []
+
+    @classmethod
+    def of_table(cls, path: str, column: str | None) -> "LabelsById":
+        table = read_label_table(path, column, label_key)
+        return cls(path, f"the table {path}", table.values, table.columns)
+
+    @classmethod
+    def of_mapping(cls, labels: Mapping[Any, Any]) -> "LabelsById":
+        texts = {str(name): label_text(label) for name, label in labels.items()}
+        return cls("the labels", "the mapping of labels", texts)
+
+    def known_labels(self) -> list[str]:
+        return list(self._labels.values())
+
+    def read(self, records: Unlabelled) -> Found:
+        ids = records.ids.strings()
+        self._records += len(ids)
+        self._first_ids = self._first_ids or ids[:4]
+        if ";size=" in ids[0] and ids[0] not in self._labels:
+            ids = [name.partition(";size=")[0] for name in ids]
+        self._spare.difference_update(ids)
+        return Found.for_each(self._where, [self._labels.get(name, "") for name in ids])
+
+    def finish(self) -> list[str]:
+        if len(self._spare) == len(self._labels):
+            raise DnaclassError(
+                f"none of the {len(self._labels):,} IDs in {self._name} ({some(self._labels, 3)}) "
+                f"is among those of the {counted(self._records, 'record')} "
+                f"({some(self._first_ids, 3)}). An ID is the header up to the first space."
+            )
+        remarks = [f"Read {self._columns} of {self._name}."] * bool(self._columns)
+        if self._spare:
+            spare = some((name for name in self._labels if name in self._spare), 3)
+            count = counted(len(self._spare), "spare label")
+            remarks.append(f"{count} in {self._name} matched no record: {spare}.")
+        return remarks
+
+
+class LabelList(LabelSource):
+    """One label for each record, in their order."""
+
+    advice = " None and NaN are no labels."
+
+    def __init__(self, labels: Iterable[Any]) -> None:
+        self._labels = [label_text(label) for label in labels]
+        self._left = iter(self._labels)
+        self._records = 0
+
+    def known_labels(self) -> list[str]:
+        return self._labels
+
+    def read(self, records: Unlabelled) -> Found:
+        count = len(records.ids)
+        self._records += count
+        given = list(islice(self._left, count))
+        return Found.for_each("the list of labels", given + [""] * (count - len(given)))
+
+    def finish(self) -> list[str]:
+        if len(self._labels) != self._records:
+            raise DnaclassError(
+                f"there are {len(self._labels)} labels for {self._records} records."
+            )
+        return []
+
+
+def given_labels(labels: Any, column: str | None) -> list[LabelSource]:
+    """The source for the option `labels`, if it is given."""
+    if labels is None:
+        return []
+    if isinstance(labels, str | os.PathLike):
+        return [LabelsById.of_table(os.fspath(labels), column)]
+    if isinstance(labels, Mapping):
+        return [LabelsById.of_mapping(labels)]
+    return [LabelList(labels)]
+
+
+class Pattern(LabelSource):
+    def __init__(self, pattern: str) -> None:
+        self._pattern = re.compile(pattern)
+
+    def read(self, records: Unlabelled) -> Found:
+        return Found.for_each("--label-regex", matches(self._pattern, records.headers.strings()))
+
+
+class Column(LabelSource):
+    """A column of the input itself or, beside sequences, a column for each rank."""
+
+    basis = Basis.RECORDS
+    advice = _BARE_NA
+
+    def __init__(self, chosen: str | None, usual: str) -> None:
+        self._chosen, self._usual = chosen, usual
+
+    def read(self, records: Unlabelled) -> Found | None:
+        table = records.batch
+        if not isinstance(table, TableBatch):
+            return None
+        layout = table.layout
+        if table is not records.batch and not self._chosen and (ranks := rank_columns(layout)):
+            names = ", ".join(layout.names[column] for column in ranks.values())
+            return Found.for_each(f"the columns {names}", lineages_in(table, ranks))
+        column = layout.find(self._usual, "class")
+        if self._chosen:
+            column = layout.require([self._chosen], "Name the column with --label-column.")[0]
+        if column is None:
+            return None
+        return Found(f"the column {layout.names[column]}", *table.labels(column))
+
+
+class NamedInput(LabelSource):
+    def read(self, records: Unlabelled) -> Found | None:
+        label = records.source.label
+        return Found.for_all("NAME=PATH", label, records) if label else None
+
+
+class ContestNumbers(LabelSource):
+    basis = Basis.RECORDS
+    leaves_out = True
+
+    def read(self, records: Unlabelled) -> Found | None:
+        batch = records.batch
+        if not (isinstance(batch, SequenceBatch) and bundled.is_numbered_contest_set(batch)):
+            return None
+        return Found.for_each(
+            CONTEST_NUMBERS, [bundled.contest_label(name) for name in records.ids.strings()]
+        )

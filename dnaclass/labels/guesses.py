@@ -1,0 +1,105 @@
+"""The last resorts: the names of the files, or the one field after each ID.
+
+A guess that fitted the first records may fail on the rest, so `finish` checks it again.
+"""
+
+import os
+import re
+from collections import Counter
+
+import numpy as np
+
+from dnaclass.formats.table import TableBatch
+from dnaclass.labels.advice import Advice, file_label, repeat
+from dnaclass.labels.headers import matches
+from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
+from dnaclass.settings import MAX_CLASSES
+
+_SINGLE_FIELD = re.compile(r"^[^\s|]+[\s|]+([^\s|]+)\s*$")
+_NOT_A_FILE = re.compile(r"-$|/dev/|/proc/")
+_TECHNICAL = re.compile(r"[=:]")  # `len=500`, or Illumina's `1:N:0:ACGT`
+
+
+class _Fields:
+    """Counts the values of the field after the ID, while every header has just one."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] | None = Counter()
+
+    def add(self, records: Unlabelled) -> list[str]:
+        if self.counts is None:
+            return []
+        headers, places = records.distinct_headers
+        fields = matches(_SINGLE_FIELD, headers)
+        for field, count in zip(fields, np.bincount(places).tolist(), strict=True):
+            self.counts[field] += count
+        if "" in self.counts or len(self.counts) > MAX_CLASSES:
+            self.counts = None
+        return fields
+
+
+class FileNames(LabelSource):
+    basis = Basis.FILE_NAME
+
+    def __init__(self, advice: Advice) -> None:
+        self._advice = advice
+        self._fields: dict[str, _Fields] = {}  # by input
+
+    def read(self, records: Unlabelled) -> Found | None:
+        if len(self._advice.sources) < 2:
+            return None
+        self._advice.note(records.headers)
+        self._fields.setdefault(records.source.name, _Fields()).add(records)
+        return Found.for_all("the file names", file_label(records.source), records)
+
+    def finish(self) -> list[str]:
+        self._refuse_labelled_headers()
+        sources = [source for source in self._advice.sources if source.name in self._fields]
+        places = {(os.path.dirname(source.path), file_label(source)) for source in sources}
+        is_nameless = any(_NOT_A_FILE.match(source.path) for source in sources)
+        if is_nameless or len(places) > len({label for _, label in places}):
+            raise self._advice.unclear("the file names do not tell the classes apart")
+        return []
+
+    def _refuse_labelled_headers(self) -> None:
+        counts = {name: fields.counts for name, fields in self._fields.items() if fields.counts}
+        if len(counts) == len(self._fields):
+            joined: Counter[str] = Counter()
+            for each in counts.values():
+                joined.update(each)
+            if len(joined) > 1 and repeat(joined):
+                raise self._advice.unclear(
+                    "both the file names and the headers could be the classes"
+                )
+        for name, each in counts.items():
+            repeated = [text for text, n in each.items() if n > 1 and not _TECHNICAL.search(text)]
+            if len(repeated) > 1 and repeat(each):
+                raise self._advice.unclear(
+                    f"the headers of {name} seem to hold labels, but those of other files do not"
+                )
+
+
+class FieldAfterId(LabelSource):
+    """Applies to whatever is left, or refuses it."""
+
+    basis = Basis.RECORDS
+
+    def __init__(self, advice: Advice) -> None:
+        self._advice, self._fields = advice, _Fields()
+        self._problem = ""
+
+    def read(self, records: Unlabelled) -> Found:
+        if isinstance(records.batch, TableBatch):
+            raise self._advice.no_column(records.batch.layout)
+        self._advice.note(records.headers)
+        self._problem = f"cannot tell the classes of the records in {records.source.name}"
+        fields = self._fields.add(records)
+        if self._fields.counts is None:
+            raise self._advice.unclear(self._problem)
+        return Found("the field after the ID", fields, records.distinct_headers[1])
+
+    def finish(self) -> list[str]:
+        ids = Counter(re.split(r"[\s|]", header)[0] for header in self._advice.headers)
+        if not repeat(self._fields.counts or Counter()) or repeat(ids):
+            raise self._advice.unclear(self._problem)
+        return []
