@@ -4,8 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 
 from dnaclass.errors import DnaclassError, counted, some
-from dnaclass.labels.ladder import Ladder
-from dnaclass.labels.lineages import Field, fields_of, has_ranks, name_key, spelling, tidy
+from dnaclass.labels.ladder import Ladder, with_top
+from dnaclass.labels.lineages import (
+    Field,
+    fields_of,
+    has_ranks,
+    label_key,
+    name_key,
+    spelling,
+    tidy,
+)
+from dnaclass.labels.taxonomy import Taxonomy
 from dnaclass.settings import MAX_CLASSES, UNCLASSIFIED
 
 UNLABELLED, DROPPED = -1, -2
@@ -15,10 +24,13 @@ _Path = tuple[tuple[str, str], ...]  # the rank and key of each name in a lineag
 
 
 class Classes:
-    """The names of lineages are final after `finish`, or at once if a model's ranks are given."""
+    """The names of lineages are final after `finish`.
 
-    def __init__(self, rank: int | str | None, model_ranks: Sequence[str]) -> None:
-        self._rank, self._model_ranks = rank, list(model_ranks)
+    Given a model's classes, names are final at once, and spelt and cut as the model has them.
+    """
+
+    def __init__(self, rank: int | str | None, model: Taxonomy | None = None) -> None:
+        self._rank, self._model_ranks = rank, model.ranks if model else []
         self.names: list[str] = []
         self.ranks: list[str] = []
         self._codes: dict[str, int] = {}  # by the text as found
@@ -29,6 +41,31 @@ class Classes:
         self._taxa: dict[_Path, str] = {}  # each one's name, as it was first spelt
         self._kept: list[str] = []
         self._ranks_seen = 0
+        self._model_names: dict[str, str] = {}  # by themselves and by their keys
+        if model and model.ranks:
+            self._learn_taxa(model)
+        elif model:
+            self._learn_classes(model.names)
+
+    def _learn_taxa(self, model: Taxonomy) -> None:
+        ranks = with_top(model.ranks)
+        for taxon, lineage in enumerate(model.names):
+            named = zip(ranks, lineage.split(";"), strict=False)
+            path = tuple([(rank, name_key(name)) for rank, name in named if name])
+            self._taxa[path] = model.own_name(taxon)
+
+    def _learn_classes(self, names: list[str]) -> None:
+        """Those of older models may be lineages, with their prefixes, spaces and `Root`."""
+        self._model_names = {label_key(name): name for name in reversed(names)}
+        self._model_names |= {name: name for name in names}
+        if isinstance(self._rank, int) and any(";" in name for name in names):
+            self._rank = min(self._rank, max(len(fields_of(name)) for name in names))
+
+    def _as_in_model(self, name: str, *other_names: str) -> str:
+        if known := self._model_names:
+            found = (known.get(n) or known.get(label_key(n)) for n in (name, *other_names))
+            return next(filter(None, found), name)
+        return name
 
     def expect(self, texts: Sequence[str]) -> None:
         """Look at labels that are to come, to tell whether they are lineages, and of what ranks."""
@@ -50,13 +87,14 @@ class Classes:
         if text not in self._codes:
             if not text.strip():
                 return UNLABELLED
-            ladder = self._ladder
+            ladder = None if text.strip() in self._model_names else self._ladder
             self._codes[text] = self._of_lineage(ladder, text) if ladder else self._of_flat(text)
         return self._codes[text]
 
     def _of_flat(self, text: str) -> int:
-        name = tidy(text)
-        code = self._flat.setdefault(spelling(name), len(self.names))
+        name = self._model_names.get(text.strip()) or self._as_in_model(tidy(text))
+        key = name if name in self._model_names else spelling(name)
+        code = self._flat.setdefault(key, len(self.names))
         if code == len(self.names):
             self._add(name)
         else:
@@ -77,7 +115,8 @@ class Classes:
                     break
                 self._taxa[path[:depth]] = named[depth - 1][1].name
             self._lineages[path] = len(self.names)
-            self._add(self._text(path, self._model_ranks and self._kept))
+            name = self._text(path, self._model_ranks and self._kept)
+            self._add(self._as_in_model(name, self._taxa[path]))
         return self._lineages[path]
 
     def _text(self, path: _Path, ranks: Sequence[str]) -> str:
@@ -103,6 +142,8 @@ class Classes:
             raise ladder.lacks(self._rank, [r for r in ladder.order() if r in ladder.seen])
         if self._model_ranks:
             self.ranks = self._model_ranks[: len(ladder.kept())]
+            return
+        if self._model_names:
             return
         named = {path[-1][0] for path in self._taxa}
         ranks = [rank for rank in ladder.kept() if rank in named]
@@ -134,6 +175,8 @@ class Classes:
 
     def remarks(self) -> list[str]:
         """A name under two parents is a homonym, or two versions of a taxonomy in conflict."""
+        if self._model_ranks:
+            return []
         # Species are left out: epithets such as `alba` recur in many genera.
         places = Counter(path[-1] for path in self._taxa if path[-1][0] != "species")
         shared = {name for path, name in self._taxa.items() if places[path[-1]] > 1}

@@ -16,6 +16,7 @@ from dnaclass.labels.given import CONTEST_NUMBERS
 from dnaclass.labels.guesses import FieldAfterId, FileNames
 from dnaclass.labels.headers import ReferenceHeaders, Tags
 from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
+from dnaclass.labels.taxonomy import Taxonomy
 from dnaclass.runtime.arrays import Flags, Ints
 from dnaclass.settings import LabelOptions
 
@@ -39,7 +40,7 @@ class Labeller:
     """Labels batch after batch with codes into `names`. Call `finish` before trusting them:
     a reading of the headers that fitted the first records may fail on the rest.
 
-    With `model_ranks`, lineages are laid out on those ranks and cut below the last.
+    With the taxonomy of a `model`, labels are spelt as its classes are, and cut at its last rank.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class Labeller:
         options: LabelOptions,
         command: str,
         usual_column: str = "class",
-        model_ranks: Sequence[str] = (),
+        model: Taxonomy | None = None,
     ) -> None:
         self._options, self._advice = options, Advice(sources, command)
         self._label_sources = [
@@ -56,7 +57,7 @@ class Labeller:
             FileNames(self._advice),
             FieldAfterId(self._advice),
         ]
-        self._classes = Classes(options.rank, model_ranks)
+        self._classes = Classes(options.rank, model)
         self._classes.expect(self._label_sources[0].known_labels())
         self.notes: list[str] = []  # warnings, after `finish`
         self.remarks: list[str] = []  # for the summary, after `finish`

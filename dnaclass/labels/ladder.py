@@ -18,9 +18,7 @@ class Ladder:
     def __init__(
         self, sample: list[list[Field]], rank: int | str | None, model_ranks: Sequence[str]
     ) -> None:
-        self._model_ranks = list(model_ranks)
-        if "kingdom" in model_ranks and TOP not in model_ranks:
-            self._model_ranks[model_ranks.index("kingdom")] = TOP
+        self._model_ranks = with_top(model_ranks)
         plain = [fields for fields in sample if not has_ranks(fields)]
         self._by_position = _ranks_by_position(plain, self._model_ranks)
         self._tops = {fields[0].rank for fields in sample}
@@ -84,6 +82,11 @@ class Ladder:
             f"the labels have no rank {wanted}: their ranks are {', '.join(self.shown(ranks))}. "
             "Give --rank one of those, or leave it out."
         )
+
+
+def with_top(ranks: Sequence[str]) -> list[str]:
+    """The reverse of `Ladder.shown`."""
+    return [TOP if rank == "kingdom" and TOP not in ranks else rank for rank in ranks]
 
 
 def _ranks_by_position(lineages: list[list[Field]], model_ranks: list[str]) -> list[str]:

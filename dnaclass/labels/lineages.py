@@ -53,7 +53,7 @@ def spelling(name: str) -> str:
 
 
 def name_key(name: str) -> str:
-    return unicodedata.normalize("NFKC", spelling(name)).casefold()
+    return unicodedata.normalize("NFKC", spelling(name)).casefold().rstrip(".") or name
 
 
 def is_placeholder(name: str) -> bool:
@@ -68,7 +68,7 @@ def _field(text: str) -> Field:
         rank = rank_called(name.partition("__")[0], or_letter=True)
         name = name[prefix.end() :]
     name = unicodedata.normalize("NFC", _CONFIDENCE.sub("", name).strip(_AROUND + "_"))
-    key = name_key(name).rstrip(".")
+    key = name_key(name)
     if _PLACEHOLDER.search(key):
         name = key = ""
     return Field(rank, bool(prefix), name, key)
@@ -132,5 +132,5 @@ def label_key(label: str) -> str:
     if has_ranks(fields):
         fields = list(ranked(fields).values())
     elif len(fields) == 1 and ";" not in tidy(label):
-        return name_key(tidy(label)).rstrip(".") or label
+        return name_key(tidy(label))
     return ";".join(field.key for field in fields if field.key)
