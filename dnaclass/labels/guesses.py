@@ -16,6 +16,7 @@ from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
 from dnaclass.settings import MAX_CLASSES
 
 _SINGLE_FIELD = re.compile(r"^[^\s|]+[\s|]+([^\s|]+)\s*$")
+_FIELD = "the field after the ID"
 _NOT_A_FILE = re.compile(r"-$|/dev/|/proc/")
 _TECHNICAL = re.compile(r"[=:]")  # `len=500`, or Illumina's `1:N:0:ACGT`
 
@@ -72,11 +73,32 @@ class FileNames(LabelSource):
                     "both the file names and the headers could be the classes"
                 )
         for name, each in counts.items():
-            repeated = [text for text, n in each.items() if n > 1 and not _TECHNICAL.search(text)]
-            if len(repeated) > 1 and repeat(each):
+            if _look_like_labels(each):
                 raise self._advice.unclear(
                     f"the headers of {name} seem to hold labels, but those of other files do not"
                 )
+
+
+def _look_like_labels(fields: Counter[str]) -> bool:
+    repeated = [text for text, count in fields.items() if count > 1 and not _TECHNICAL.search(text)]
+    return len(repeated) > 1 and repeat(fields)
+
+
+class RepeatedField(LabelSource):
+    """The field after the ID, in the inputs whose first batch shows it to be a label."""
+
+    def __init__(self) -> None:
+        self._applies: dict[str, bool] = {}  # by input
+
+    def read(self, records: Unlabelled) -> Found | None:
+        name = records.source.name
+        if name not in self._applies:
+            (fields := _Fields()).add(records)
+            self._applies[name] = _look_like_labels(fields.counts or Counter())
+        if not self._applies[name]:
+            return None
+        headers, places = records.distinct_headers
+        return Found(_FIELD, matches(_SINGLE_FIELD, headers), places)
 
 
 class FieldAfterId(LabelSource):
@@ -96,7 +118,7 @@ class FieldAfterId(LabelSource):
         fields = self._fields.add(records)
         if self._fields.counts is None:
             raise self._advice.unclear(self._problem)
-        return Found("the field after the ID", fields, records.distinct_headers[1])
+        return Found(_FIELD, fields, records.distinct_headers[1])
 
     def finish(self) -> list[str]:
         ids = Counter(re.split(r"[\s|]", header)[0] for header in self._advice.headers)
