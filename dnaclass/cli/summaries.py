@@ -35,6 +35,7 @@ def _measures(header: Sequence[str], measures: list[Measure]) -> Table:
 
 def validation_paragraphs(model: FittedModel) -> Iterator[Paragraph]:
     validation = model.validation
+    held = "simulated" if validation.is_simulated else "held out"
     if validation.trials:
         rows = [
             [t.method, t.features, percent(t.accuracy), percent(t.accuracy_on_reads), t.outcome]
@@ -49,15 +50,15 @@ def validation_paragraphs(model: FittedModel) -> Iterator[Paragraph]:
     rows.append(
         ["majority baseline", "", *map(percent, [model.baseline, 1 / len(model.classes)]), "", ""]
     )
-    header = ["accuracy", "training", "held out", "balanced", "wrong in training", "wrong held out"]
+    header = ["accuracy", "training", held, "balanced", "wrong in training", f"wrong {held}"]
     yield Table(header, rows)
     if validation.bands:
-        yield _measures(["length", "held out, balanced"], validation.bands)
+        yield _measures(["length", f"{held}, balanced"], validation.bands)
     if validation.ranks:
-        yield _measures(["rank", "held out"], validation.ranks)
-    lines = [f"Held out by {validation.scheme}."]
+        yield _measures(["rank", held], validation.ranks)
+    lines = [f"{held.capitalize()} by {validation.scheme}."]
     lines.append(f"Primary method: {model.primary}, on {model.classifier(None)}.")
-    if (best := validation.held_out[model.primary]).records:
+    if (best := validation.held_out[model.primary]).records and not validation.is_simulated:
         ends = _interval(wilson_interval(best.accuracy, best.records))
         lines.append(f"Its held-out {percent(best.accuracy)} has the 95% interval {ends}.")
     if model.outlier_rate:

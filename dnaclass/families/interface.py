@@ -163,6 +163,7 @@ class Learner:
     exact_methods: Sequence[str] = ()  # their costs are -2 log posteriors, and need no calibrating
     options_used = frozenset(["prior"])  # of those for estimation; training warns of the others
     scheme = ""  # how its records are held out, if not by the planned folds
+    is_simulated = False  # its views are made from the very records that it was fitted on
 
     def fit(self, without: int | None) -> dict[str, Scorer]:
         """A scorer for each method, from all examples but those of the fold `without`."""

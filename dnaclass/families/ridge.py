@@ -15,7 +15,6 @@ from dnaclass.numerics.optimal_scoring import OptimalScoring
 from dnaclass.numerics.rules import SharedMetricRule
 from dnaclass.numerics.sparse_matrix import SparseMatrix
 from dnaclass.runtime.arrays import Floats, row_slices
-from dnaclass.settings import TrainOptions
 
 PENALTIES = (9.0, 3.0, 1.0, 0.3, 0.03)
 MAX_ENTRIES = 200_000_000
@@ -138,14 +137,19 @@ def _candidate(blocks: Blocks, price: float = _PRICE) -> Candidate:
     )
 
 
-def _named_blocks(options: TrainOptions) -> tuple[list[Block], list[Block]]:
-    free = [Block(pattern) for pattern in ["1" * k for k in options.ks] + options.patterns]
+def _named_blocks(data: TrainingSet) -> tuple[list[Block], list[Block]]:
+    """Words too long for most of them to occur in training get short ones to fall back on."""
+    options = data.options
+    patterns = ["1" * k for k in options.ks] + options.patterns
+    if patterns and data.bases < 4 ** min(pattern.count("1") for pattern in patterns):
+        patterns = [*dict.fromkeys(["1", "1111", *patterns])]
+    free = [Block(pattern) for pattern in patterns]
     return free, [Block("1" * k, bin) for k, bin in options.binned_ks]
 
 
 class _Ridge(Family):
     def check_size(self, method: str, data: TrainingSet) -> None:
-        free, binned = _named_blocks(data.options)
+        free, binned = _named_blocks(data)
         if binned and not data.common_length:
             raise DnaclassError(
                 "--positional needs training records of one length. Align and trim them (gaps do "
@@ -160,7 +164,7 @@ class _Ridge(Family):
             )
 
     def named(self, methods: list[str], data: TrainingSet) -> list[Candidate]:
-        free, binned = _named_blocks(data.options)
+        free, binned = _named_blocks(data)
         found = [
             _candidate(Blocks(free or _WITHOUT_POSITIONS, strand), price)
             for strand, price in strands_of(data.options)

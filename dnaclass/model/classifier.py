@@ -1,6 +1,6 @@
 """A fitted method: for each band of record lengths, a scorer with its calibration."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -12,22 +12,35 @@ from dnaclass.runtime.arrays import Floats, Ints, Rows, groups_of
 
 
 @dataclass
-class Blend(Scorer, tag="blend", keys="scorers weights"):
-    """A weighted sum of several scorers' costs."""
+class Blend(Scorer, tag="blend", keys="scorers weights offsets"):
+    """A weighted sum of scorers' costs, with an offset for each class. One scorer can tally."""
 
     scorers: list[Scorer]
-    weights: list[float]
+    weights: Floats
+    offsets: Floats
 
     def __post_init__(self) -> None:
         self.width = sum(scorer.width for scorer in self.scorers)
         self.strand = max(scorer.strand for scorer in self.scorers)  # forward if any is
 
     def __str__(self) -> str:
-        return " + ".join(f"({scorer})" for scorer in self.scorers)
+        return " + ".join(f"({s})" if len(self.scorers) > 1 else str(s) for s in self.scorers)
+
+    def joined(self, costs: Sequence[Floats]) -> Floats:
+        """No cost is below 0, so that each still has a root to show as a distance."""
+        total = self.offsets - self.offsets.min()
+        for weight, part in zip(self.weights, costs, strict=True):
+            total = total + weight * part
+        return total  # type: ignore[no-any-return]
 
     def costs(self, records: Records) -> Floats:
-        parts = zip(self.weights, self.scorers, strict=True)
-        return sum(weight * scorer.costs(records) for weight, scorer in parts)  # type: ignore[return-value]
+        return self.joined([scorer.costs(records) for scorer in self.scorers])
+
+    def tally(self, records: Records) -> Floats:
+        return self.scorers[0].tally(records)
+
+    def costs_of(self, tally: Floats) -> Floats:
+        return self.joined([self.scorers[0].costs_of(tally)])
 
 
 @dataclass

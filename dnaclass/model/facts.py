@@ -51,13 +51,16 @@ class Measure(Stored, tag="measure", keys="scope records accuracy interval"):
 
 
 @dataclass
-class Validation(Stored, tag="validation", keys="scheme fitted held_out trials bands ranks"):
+class Validation(
+    Stored, tag="validation", keys="scheme fitted held_out trials bands ranks is_simulated"
+):
     scheme: str
     fitted: dict[str, Result]  # on the training records themselves
     held_out: dict[str, Result]
     trials: list[Trial]
     bands: list[Measure]  # balanced, so that the classes weigh the same
     ranks: list[Measure]
+    is_simulated: bool  # nothing could be held out, so the figures are of simulated records
 
 
 @dataclass

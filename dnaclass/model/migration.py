@@ -37,7 +37,7 @@ _TAGS = {
 }
 _ADDED: dict[str, dict[str, Any]] = {
     "model": {"ranks": [], "fingerprints": np.empty(0, np.int64)},
-    "validation": {"bands": [], "ranks": []},
+    "validation": {"bands": [], "ranks": [], "is_simulated": False},
 }
 
 

@@ -1,53 +1,86 @@
 """Weigh several rules' costs into one, and say how good the probabilities then are."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from dnaclass.runtime.arrays import Floats, Ints
 
 _STEPS = 25
-_FARTHEST = 50.0  # in usual margins; also stands for an infinite cost
-_SPREAD = 10.0  # of a weight before any record is seen, so that perfect calls keep it finite
+_FARTHEST = 50.0  # in usual spreads; also stands for an infinite cost
+_SPREAD = 10.0  # of a coefficient before any record is seen, so that perfect calls keep it finite
 
 
-def blend(costs: list[Floats], labels: Ints, shares: Floats) -> tuple[Floats, Floats]:
-    """The weights w >= 0 under which softmax(-sum w_i costs_i) makes the labels most likely, and
-    each record's Brier score there. Each of `costs` is (records, classes); `shares` add up to 1.
+@dataclass
+class Blending:
+    """Probabilities are softmax(-(sum of weights[i] x costs[i]) - offsets)."""
+
+    weights: Floats  # none below 0
+    offsets: Floats  # for each class
+    losses: Floats  # each record's Brier score, times its share
+    accuracy: float  # by those shares
+
+
+def blending(costs: list[Floats], labels: Ints, shares: Floats, with_offsets: bool) -> Blending:
+    """The most likely, given the labels. Each of `costs` is (records, classes), and `shares`,
+    which add up to 1, weigh the records.
     """
+    rules, classes = len(costs), costs[0].shape[1]
     gaps = np.array([each - each.min(axis=1, keepdims=True) for each in costs])
-    margins = np.partition(gaps, 1, axis=2)[:, :, 1]
-    units = np.array(
-        [np.median(m[u]) if (u := np.isfinite(m) & (m > 0)).any() else 1 for m in margins]
-    )
-    gaps = np.fmin(gaps / units[:, None, None], _FARTHEST).astype(np.float32)
-    rows, pull = np.arange(len(labels)), (shares @ shares) / _SPREAD**2
-    own = gaps[:, rows, labels]
+    units = np.array([_usual(margins) for margins in np.partition(gaps, 1, axis=2)[:, :, 1]])
+    terms = np.fmin(gaps / units[:, None, None], _FARTHEST).astype(np.float32)
+    centres = np.zeros((rules, classes))
+    if with_offsets:
+        # A biased rule's margins are mostly its bias, so its unit is then what remains.
+        centres = np.tensordot(terms, shares, (1, 0))
+        terms -= centres[:, None, :]
+        rest = np.abs(terms).mean(axis=(1, 2)) + 1e-6
+        terms /= rest[:, None, None]
+        centres, units = centres / rest[:, None], units * rest
+        indicators = np.eye(classes, dtype=np.float32)[:, None, :].repeat(len(labels), axis=1)
+        terms = np.concatenate([terms, indicators])
+    coefficients, chances = _most_likely(terms, rules, labels, shares)
+    weights = coefficients[:rules]
+    offsets = (coefficients[rules:] if with_offsets else 0) - weights @ centres
+    accuracy = float(shares @ (chances.argmax(axis=1) == labels))
+    chances[np.arange(len(labels)), labels] -= 1
+    losses = np.einsum("ij,ij->i", chances, chances) * shares
+    return Blending(weights / units, offsets, losses, accuracy)
 
-    def fit(weights: Floats) -> tuple[float, Floats]:
-        total = np.tensordot(weights.astype(np.float32), gaps, 1)
-        least = total.min(axis=1)
-        odds = np.exp(least[:, None] - total)
+
+def _usual(margins: Floats) -> float:
+    margins = margins[np.isfinite(margins) & (margins > 0)]
+    return float(np.median(margins)) if len(margins) else 1.0
+
+
+def _most_likely(terms: Floats, rules: int, labels: Ints, shares: Floats) -> tuple[Floats, Floats]:
+    """Newton's method, halving steps that overshoot. The first `rules` coefficients stay >= 0."""
+    own, pull = terms[:, np.arange(len(labels)), labels], (shares @ shares) / _SPREAD**2
+    least = np.where(np.arange(len(terms)) < rules, 0, -np.inf)
+
+    def fit(point: Floats) -> tuple[float, Floats]:
+        total = np.tensordot(point.astype(np.float32), terms, 1)
+        lowest = total.min(axis=1)
+        odds = np.exp(lowest[:, None] - total)
         sums = odds.sum(axis=1)
-        loss = shares @ (weights @ own - least + np.log(sums)) + pull * (weights @ weights) / 2
+        loss = shares @ (point @ own - lowest + np.log(sums)) + pull * (point @ point) / 2
         return float(loss), odds / sums[:, None]
 
-    weights = np.full(len(costs), 1 / len(costs))
-    loss, chances = fit(weights)
-    for _ in range(_STEPS):  # Newton's method, halving the steps that overshoot
-        expected = (gaps * chances).sum(axis=2)
-        spread = (gaps - expected[:, :, None]) * np.sqrt(
-            chances * shares[:, None].astype(np.float32)
-        )
-        spread = spread.reshape(len(costs), -1)
-        slope = (own - expected) @ shares + pull * weights
-        step = np.linalg.solve(spread @ spread.T + pull * np.eye(len(costs)), slope)
-        for scale in 0.5 ** np.arange(8):
-            moved = np.maximum(weights - scale * step, 0)
-            if (found := fit(moved))[0] < loss:
-                break
-        if found[0] >= loss:
+    point = (least == 0) / rules
+    loss, chances = fit(point)
+    for _ in range(_STEPS):
+        expected = (terms * chances).sum(axis=2)
+        roots = np.sqrt(chances * shares[:, None].astype(np.float32))
+        spread = ((terms - expected[:, :, None]) * roots).reshape(len(terms), -1)
+        slope = (own - expected) @ shares + pull * point
+        free, step = (point > least) | (slope < 0), np.zeros(len(point))
+        curvature = (spread @ spread.T + (pull + 1e-6) * np.eye(len(terms)))[np.ix_(free, free)]
+        step[free] = np.linalg.solve(curvature, slope[free])
+        moves = (np.maximum(point - scale * step, least) for scale in 0.5 ** np.arange(8))
+        better = next(((move, *found) for move in moves if (found := fit(move))[0] < loss), None)
+        if not better:
             break
-        gain, weights, (loss, chances) = loss - found[0], moved, found
-        if gain < 1e-4 * loss:
+        before, (point, loss, chances) = loss, better
+        if before - loss < 1e-4 * loss:
             break
-    chances[rows, labels] -= 1
-    return weights / units, np.einsum("ij,ij->i", chances, chances).astype(np.float64)
+    return point, chances

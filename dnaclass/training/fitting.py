@@ -178,14 +178,14 @@ def _band(
     found: dict[Learner, tuple[dict[str, list[HeldOut]], dict[str, Scorer]]],
     data: SpooledSet, outlier_rate: float,
 ) -> tuple[Band, list[HeldOut]]:  # fmt: skip
-    learners, weights = (list(each) for each in zip(*post.members, strict=True))
+    learners = post.members
     names = [method if method in each.methods else each.methods[0] for each in learners]
     parts = [found[each][0][name] for each, name in zip(learners, names, strict=True)]
     scorers = [found[each][1][name] for each, name in zip(learners, names, strict=True)]
     scorer, held = scorers[0], parts[0]
-    if len(scorers) > 1:
-        scorer = Blend(scorers, weights)
-        held = [_blended(each, weights, data) for each in zip(*parts, strict=True)]
+    if post.blending:
+        scorer = Blend(scorers, post.blending.weights, post.blending.offsets)
+        held = [_blended(scorer, each, data) for each in zip(*parts, strict=True)]
     fitting = [each for each in held if post.only_length in (None, each.view.length)]
     calibration = learners[0].calibration(names[0], fitting)
     if calibration is None:
@@ -203,6 +203,5 @@ def _band(
     return Band(post.least, scorer, calibration), held
 
 
-def _blended(parts: Sequence[HeldOut], weights: list[float], data: SpooledSet) -> HeldOut:
-    costs = np.tensordot(weights, [part.costs for part in parts], 1)
-    return judged(parts[0].view, costs, data.sample, Scorer)
+def _blended(blend: Blend, parts: Sequence[HeldOut], data: SpooledSet) -> HeldOut:
+    return judged(parts[0].view, blend.joined([part.costs for part in parts]), data.sample, blend)

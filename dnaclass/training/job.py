@@ -82,8 +82,9 @@ def _train(intake: Intake, data: SpooledSet) -> Training:
         trials=lineup.trials,
         bands=best.band_measures() if data.options.auto or len(best.held) > 1 else [],
         ranks=best.rank_measures(data) if ranks else [],
+        is_simulated=any(learner.is_simulated for learner in learners),
     )
-    if not ranks:
+    if not (ranks or validation.is_simulated):
         _note_unvalidated(data)
     inputs = [f"{s.label}={s.path}" if s.label else s.path for s in intake.sources]
     model = FittedModel(
@@ -129,7 +130,9 @@ def _fitted_results(fits: dict[str, Fit], data: SpooledSet) -> dict[str, Result]
 
 
 def _scheme(lineup: Lineup, fit: Fit, data: SpooledSet) -> str:
-    scheme, examples = lineup.learners[0].scheme or data.plan.scheme, fit.examples
+    if own := lineup.learners[0].scheme:
+        return own
+    scheme, examples = data.plan.scheme, fit.examples
     if fit.is_chosen:
         count = counted(int(np.count_nonzero(examples.folds == 0)), "record")
         return f"{count} that took no part in the choice, from {scheme}"

@@ -7,6 +7,7 @@ from dnaclass.families import registry
 from dnaclass.families.interface import Family, Learner, TrainingSet
 from dnaclass.families.registry import families, family_of, methods_of
 from dnaclass.model.facts import Trial
+from dnaclass.numerics.blending import Blending
 from dnaclass.training import search
 from dnaclass.training.search import LONG, SHORT, USUAL, Entry
 
@@ -15,11 +16,12 @@ _BAND_NAMES = {SHORT: "shorter", USUAL: "usual", LONG: "longer"}
 
 @dataclass
 class Post:
-    """The learners, with their weights, of the records from `least` bases on."""
+    """The learners of the records from `least` bases on."""
 
     least: int
-    members: list[tuple[Learner, float]]
+    members: list[Learner]
     only_length: int | None = None
+    blending: Blending | None = None  # unless one learner's costs serve as they are
 
 
 @dataclass
@@ -31,13 +33,13 @@ class Lineup:
 
     @classmethod
     def of(cls, learner: Learner) -> "Lineup":
-        return cls({method: [Post(0, [(learner, 1)])] for method in learner.methods})
+        return cls({method: [Post(0, [learner])] for method in learner.methods})
 
     @property
     def learners(self) -> list[Learner]:
         """That of the first method's usual band comes first."""
         posts = [post for each in self.posts.values() for post in [each[len(each) // 2], *each]]
-        return list(dict.fromkeys(learner for post in posts for learner, _ in post.members))
+        return list(dict.fromkeys(learner for post in posts for learner in post.members))
 
 
 def line_up(data: TrainingSet) -> Lineup:
@@ -83,48 +85,51 @@ def _family_posts(family: Family, methods: list[str], data: TrainingSet) -> dict
     general = search.choose_named(data, [each for each in candidates if not each.only_length])
     for candidate in candidates:
         if length := candidate.only_length:
-            special = Post(length, [(search.choose_named(data, [candidate]), 1)], length)
-            return {
-                methods[0]: [Post(0, [(general, 1)]), special, Post(length + 1, [(general, 1)])]
-            }
+            special = Post(length, [search.choose_named(data, [candidate])], length)
+            return {methods[0]: [Post(0, [general]), special, Post(length + 1, [general])]}
     return Lineup.of(general).posts
 
 
 def _searched(data: TrainingSet) -> Lineup:
     contest, entries = search.auto_contest(data)
-    learners: dict[int, Learner] = {}
+    learners: dict[Entry, Learner] = {}
 
     def fits(entry: Entry) -> bool:
         """A candidate that was small enough on the sample may be too large on all the records."""
         try:
-            if id(entry) not in learners:
-                learners[id(entry)] = entry.candidate.learners(data)[entry.step]
+            if entry not in learners:
+                learners[entry] = entry.candidate.learners(data)[entry.step]
         except TooLargeError:
-            entry.held, entry.losses, entry.outcome = {}, {}, "too large"
-        return id(entry) in learners
+            entry.losses, entry.outcome = {}, "too large"
+        return entry in learners
 
     while True:
-        chosen = {band: [(search.best_for(entries, band), 1.0)] for band in _BAND_NAMES}
-        chosen[USUAL] = contest.best_blend(chosen[USUAL][0][0], entries)
-        if all(fits(entry) for members in chosen.values() for entry, _ in members):
+        chosen = {band: [search.best_for(entries, band)] for band in _BAND_NAMES}
+        chosen[USUAL] = contest.best_blend(chosen[USUAL][0], entries)
+        if all(fits(entry) for members in chosen.values() for entry in members):
             break
     for entry in entries:
-        if won := [_BAND_NAMES[b] for b in chosen if any(entry is e for e, _ in chosen[b])]:
+        if won := [_BAND_NAMES[band] for band in chosen if entry in chosen[band]]:
             entry.outcome = f"chosen: {', '.join(won)}"
-    # Bands meet halfway, on a scale of ratios, between the lengths at which they were judged.
-    usual = contest.views[USUAL].length
-    edges = [
-        0,
-        round((search.short_length(usual) * usual) ** 0.5),
-        round(usual * search.LONG_FACTOR**0.5),
-    ]
-    if only := next(filter(None, (e.candidate.only_length for e, _ in chosen[USUAL])), None):
-        edges = [0, only, only + 1]
-    posts = [
-        Post(
-            edges[band], [(learners[id(e)], w) for e, w in members], only if band == USUAL else None
+    only = next(filter(None, (entry.candidate.only_length for entry in chosen[USUAL])), None)
+    edges = [0, only, only + 1] if only else _edges(contest.views[USUAL].length)
+    posts = []
+    for band, members in chosen.items():
+        found = contest.blended(members, band if band in contest.views else USUAL)
+        is_needed = len(members) > 1 or found.offsets.any()
+        posts.append(
+            Post(
+                edges[band],
+                [learners[entry] for entry in members],
+                only if band == USUAL else None,
+                found if is_needed else None,
+            )
         )
-        for band, members in chosen.items()
-    ]
-    method = min((e.candidate.method for e, _ in chosen[USUAL]), key=registry.methods().index)
+    method = min((entry.candidate.method for entry in chosen[USUAL]), key=registry.methods().index)
     return Lineup({method: posts}, [entry.trial() for entry in entries])
+
+
+def _edges(usual: int) -> list[int]:
+    """Bands meet halfway, on a scale of ratios, between the lengths at which they were judged."""
+    shorter, longer = search.short_length(usual), usual * search.LONG_FACTOR
+    return [0, round((shorter * usual) ** 0.5), round((usual * longer) ** 0.5)]

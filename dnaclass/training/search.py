@@ -5,7 +5,8 @@ The same search picks the scorers of --auto, and the strand and the penalty of a
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from dnaclass.families.interface import Candidate, HeldOut, Learner, Scorer, Tra
 from dnaclass.families.registry import families
 from dnaclass.features.examples import Examples
 from dnaclass.model.facts import Trial
-from dnaclass.numerics.blending import blend
+from dnaclass.numerics.blending import Blending, blending
 from dnaclass.runtime.arrays import Floats, scrambled
 from dnaclass.runtime.lazy import lazy
 from dnaclass.runtime.progress import progress
@@ -36,7 +37,7 @@ READ = 150
 LONG_FACTOR = 10
 _EQUAL = 0.002  # losses closer than this are a tie
 _LEAD = 2.0  # in standard errors: what a blend must gain
-_MOST_BLENDED = 3
+_MOST_BLENDED, _MOST_OFFSETS = 3, 8
 # What the search may spend: examples to fit on, and of those, examples to judge by.
 _MOST_RECORDS, _MOST_BASES = 12_000, 8_000_000
 _ENOUGH_JUDGES, _ENOUGH_BASES, _MOST_CELLS = 6_000, 1_500_000, 2_000_000
@@ -45,7 +46,7 @@ _INNER_FOLDS = 4
 _MOST_AT_ONCE = 3  # each may hold a large matrix
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     """A candidate at its best penalty, with its costs and losses in each band that was judged."""
 
@@ -53,18 +54,15 @@ class Entry:
     step: int = 0  # among the candidate's learners
     held: dict[int, HeldOut] = field(default_factory=dict)
     losses: dict[int, Floats] = field(default_factory=dict)
+    accuracies: dict[int, float] = field(default_factory=dict)
     outcome: str = ""
 
     def trial(self) -> Trial:
-        def accuracy(band: int) -> float | None:
-            if not (held := self.held.get(band)):
-                return None
-            labels = held.view.examples.labels
-            return float(class_weights(labels) @ (held.calls == labels))
-
         judges = len(self.losses.get(USUAL, ()))
         names = self.candidate.method, self.candidate.features
-        return Trial(*names, accuracy(USUAL), accuracy(SHORT), judges, self.outcome)
+        return Trial(
+            *names, self.accuracies.get(USUAL), self.accuracies.get(SHORT), judges, self.outcome
+        )
 
 
 def short_length(usual: int) -> int:
@@ -103,14 +101,19 @@ class Contest:
         if len(np.unique(view.examples.labels)) > 1:
             self.views[band] = view
 
-    def blended(self, entries: Sequence[Entry], band: int) -> tuple[Floats, Floats]:
-        """The weight of each entry, and each judge's part in the loss."""
+    def blended(self, entries: Sequence[Entry], band: int) -> Blending:
+        """A rule that leans toward some classes gets offsets, where they mend that."""
         labels = entries[0].held[band].view.examples.labels
-        shares = class_weights(labels)
         # A record with no data is as near to one class as to any other.
         costs = [np.nan_to_num(entry.held[band].costs, posinf=np.inf) for entry in entries]
-        weights, scores = blend(costs, labels, shares)
-        return weights, scores * shares
+        shares, priors = class_weights(labels), self.data.priors
+        plain = blending(costs, labels, shares, with_offsets=False)
+        if len(priors) > _MOST_OFFSETS or len(np.unique(labels)) < len(priors) or not priors.all():
+            return plain
+        moved = blending(costs, labels, shares, with_offsets=True)
+        if lead(moved.losses, plain.losses) <= _LEAD / 2 or not moved.weights.any():
+            return plain
+        return replace(moved, offsets=moved.offsets - np.log(priors * len(priors)))
 
     def enter(self, candidate: Candidate) -> Entry:
         """Penalties are tried from the greatest down, until one does worse than the last."""
@@ -125,7 +128,9 @@ class Contest:
         for step, learner in enumerate(learners):
             held = hold_out(learner, [*views.values()], self.data.sample, 1)[0][candidate.method]
             entry = Entry(candidate, step, dict(zip(views, held, strict=True)))
-            entry.losses = {band: self.blended([entry], band)[1] for band in views}
+            for band in views:
+                found = self.blended([entry], band)
+                entry.losses[band], entry.accuracies[band] = found.losses, found.accuracy
             if step and entry.losses[USUAL].sum() >= best.losses[USUAL].sum():
                 break
             best = entry
@@ -143,20 +148,17 @@ class Contest:
             progress.done += 1
         return entries
 
-    def best_blend(self, first: Entry, entries: Sequence[Entry]) -> list[tuple[Entry, float]]:
+    def best_blend(self, first: Entry, entries: Sequence[Entry]) -> list[Entry]:
         """Add to the best entry, one at a time, those that clearly lower the loss."""
-        members, (weights, losses) = [first], self.blended([first], USUAL)
+        members, best = [first], self.blended([first], USUAL)
         for _ in range(_MOST_BLENDED - 1):
-            others = [e for e in entries if not e.outcome and all(e is not m for m in members)]
-            tried = [(self.blended([*members, other], USUAL), other) for other in others]
-            if not tried:
+            others = [entry for entry in entries if not entry.outcome and entry not in members]
+            tried = {other: self.blended([*members, other], USUAL) for other in others}
+            other = min(tried, key=lambda each: tried[each].losses.sum(), default=None)
+            if other is None or lead(tried[other].losses, best.losses) <= _LEAD:
                 break
-            (new_weights, new_losses), other = min(tried, key=lambda each: each[0][1].sum())
-            if lead(new_losses, losses) <= _LEAD:
-                break
-            members, weights, losses = [*members, other], new_weights, new_losses
-        kept = [(entry, w) for entry, w in zip(members, weights.tolist(), strict=True) if w > 0]
-        return kept or [(first, 1.0)]
+            members, best = [*members, other], tried[other]
+        return [*compress(members, best.weights > 0)] or [first]
 
 
 def lead(one: Floats, two: Floats) -> float:
