@@ -1,7 +1,8 @@
 """Kernels: plain Python loops that run as they are on small inputs and compiled on large ones.
 
-A kernel takes arrays and scalars, writes only to C-contiguous arrays, returns an int, and neither
-allocates nor raises.
+A kernel takes arrays and scalars, returns an int, and neither allocates nor raises. C-contiguous
+arrays, read-only and memory-mapped ones too, are used in place; any other costs a copy. Scalars
+arrive as int64, except that floats, np.float32 and np.uint64 keep their types.
 The size of its first argument measures its work. Compiled, it releases the GIL and checks no index.
 """
 

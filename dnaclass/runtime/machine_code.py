@@ -14,54 +14,93 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
-Signature = tuple[tuple[str, int], ...]  # each argument's dtype and number of dimensions
+from dnaclass.runtime.fingerprint import fingerprint, numba_settings, toolchain
 
-_PACKAGE = Path(__file__).parent.parent
-_loaded: dict[tuple[Callable[..., int], Signature], Callable[..., int]] = {}
+Signature = tuple[tuple[str, int], ...]  # each argument's dtype and number of dimensions
+Kernel = Callable[..., int]
+
+_SCALARS = {"q": ctypes.c_int64, "Q": ctypes.c_uint64, "d": ctypes.c_double, "f": ctypes.c_float}
+_KINDS = {float: "d", np.float64: "d", np.float32: "f", np.uint64: "Q"}  # all else is an int64
+# Object code cannot be stepped through, nor raise an IndexError.
+_DEBUGGING = ("NUMBA_DISABLE_JIT", "NUMBA_BOUNDSCHECK")
+_loaded: dict[tuple[Kernel, Signature], Kernel | None] = {}  # None: not in the cache
 _engines: list[Any] = []  # each owns the memory that its kernel runs from
 _loading = threading.Lock()
+_has_warned = False
 
 
-def call_compiled(
-    function: Callable[..., int], arguments: tuple[Any, ...], may_compile: bool
-) -> int | None:
+def call_compiled(function: Kernel, arguments: tuple[Any, ...], may_compile: bool) -> int | None:
     """None if the kernel is not in the cache and may not be compiled."""
-    # Arrays that a kernel fills are made for it, so only one that it reads can be a strided view.
-    arguments = tuple(
-        np.ascontiguousarray(a) if isinstance(a, np.ndarray) else a for a in arguments
-    )
-    kinds: list[tuple[str, int]] = []
-    flat: list[Any] = []
-    for argument in arguments:
-        if isinstance(argument, np.ndarray):
-            kinds.append((argument.dtype.char, argument.ndim))
-            flat += (argument.ctypes.data, *argument.shape)
-        else:
-            real = isinstance(argument, float)
-            kinds.append(("d" if real else "q", 0))
-            flat.append(argument if real else int(argument))
+    kinds = [
+        (each.dtype.char, each.ndim)
+        if isinstance(each, np.ndarray)
+        else (_KINDS.get(type(each), "q"), 0)
+        for each in arguments
+    ]
     key = (function, tuple(kinds))
-    if key not in _loaded:
-        name = _name(*key)
-        cached = _read_cache(name)
-        if not (cached or may_compile):
-            return None
+    compiled = _loaded.get(key)
+    if compiled is None and (may_compile or key not in _loaded):
         with _loading:
-            if key not in _loaded:
-                _loaded[key] = _load(name, key[1], *(cached or _compile(*key, name)))
-    return _loaded[key](*flat)
+            compiled = _loaded[key] = _loaded.get(key) or _prepare(*key, may_compile)
+    return _call(compiled, key[1], arguments) if compiled else None
 
 
-def _name(function: Callable[..., int], signature: Signature) -> str:
-    identity = repr((function.__module__, signature, _build_identity())).encode()
+def _call(compiled: Kernel, signature: Signature, arguments: tuple[Any, ...]) -> int:
+    """A strided array goes in as a copy, which is copied back if the kernel changed it."""
+    passed: list[Any] = []
+    copies = []
+    for argument, (dtype, dimensions) in zip(arguments, signature, strict=True):
+        if not dimensions:
+            passed.append(int(argument) if dtype == "q" else argument)
+            continue
+        passed.append(np.ascontiguousarray(argument, dtype))
+        if argument.flags.writeable and not (
+            argument.flags.c_contiguous and argument.dtype.isnative
+        ):
+            copies.append((argument, passed[-1], passed[-1].tobytes()))
+    result = compiled(*passed)
+    for original, copy, before in copies:
+        if copy.tobytes() != before:
+            original[...] = copy
+    return result
+
+
+def _prepare(function: Kernel, signature: Signature, may_compile: bool) -> Kernel | None:
+    global _has_warned
+    failure = None
+    if all(os.environ.get(name, "0") in ("", "0") for name in _DEBUGGING):
+        try:
+            name = _name(function, signature)
+            if code := _read_cache(name):
+                return _load(name, signature, *code)
+            if may_compile:
+                return _load(name, signature, *_compile(function, signature, name))
+        except Exception as error:  # this path leans on parts of Numba and LLVM that may change
+            failure = f"{function.__name__}: {type(error).__name__}"
+    if not may_compile:
+        return None
+    if failure and not _has_warned:
+        import logging
+
+        _has_warned = True
+        logging.getLogger("dnaclass").warning(
+            f"compiled code cannot be cached with this Numba ({failure}), so large runs start "
+            "slowly. The results are the same."
+        )
+    from dnaclass.runtime.plain_jit import jitted
+
+    return jitted(function)
+
+
+def _name(function: Kernel, signature: Signature) -> str:
+    identity = _build() + repr((signature, numba_settings())).encode() + fingerprint(function)
     return f"{function.__name__}_{zlib.crc32(identity):08x}{zlib.adler32(identity):08x}"
 
 
-def _load(name: str, signature: Signature, code: bytes, unused: list[str]) -> Callable[..., int]:
+def _load(name: str, signature: Signature, code: bytes, unused: list[str]) -> Kernel:
     for symbol in unused:
         llvm.add_symbol(symbol, 1)  # any address but null satisfies the linker
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
@@ -69,10 +108,19 @@ def _load(name: str, signature: Signature, code: bytes, unused: list[str]) -> Ca
     engine.finalize_object()
     _engines.append(engine)
     types: list[Any] = []
-    for dtype, dimensions in signature:
-        scalar = ctypes.c_double if dtype == "d" else ctypes.c_int64
-        types += [ctypes.c_void_p, *[ctypes.c_int64] * dimensions] if dimensions else [scalar]
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *types)(engine.get_function_address(name))
+    for dtype, axes in signature:
+        types += [ctypes.c_void_p, *[ctypes.c_int64] * axes] if axes else [_SCALARS[dtype]]
+    if not (address := engine.get_function_address(name)):
+        raise LookupError(name)
+    native = ctypes.CFUNCTYPE(ctypes.c_int64, *types)(address)
+
+    def call(*arguments: Any) -> int:
+        flat: list[Any] = []
+        for argument, (_, axes) in zip(arguments, signature, strict=True):
+            flat += (argument.ctypes.data, *argument.shape) if axes else (argument,)
+        return native(*flat)  # type: ignore[no-any-return]
+
+    return call
 
 
 def _machine() -> Any:
@@ -87,19 +135,16 @@ def _machine() -> Any:
 
 
 @functools.cache
-def _build_identity() -> tuple[object, ...]:
-    """What the code depends on: the processor, LLVM, and every module with kernel code in it."""
-    sources = (path.read_bytes() for path in sorted(_PACKAGE.glob("*/*.py")))
-    checksums = [zlib.crc32(source) for source in sources if b"runtime.kernel" in source]
+def _build() -> bytes:
     processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return llvm.get_process_triple(), processor, llvmlite.__version__, checksums
+    return repr((llvm.get_process_triple(), processor, toolchain())).encode()
 
 
 def _cache_folders() -> list[Path]:
     if chosen := os.environ.get("DNACLASS_CACHE"):
         return [Path(chosen)]
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [_PACKAGE / "runtime" / "__pycache__", Path(user_cache, "dnaclass")]
+    return [Path(__file__).with_name("__pycache__"), Path(user_cache, "dnaclass")]
 
 
 def _read_cache(name: str) -> tuple[bytes, list[str]] | None:
@@ -112,9 +157,7 @@ def _read_cache(name: str) -> tuple[bytes, list[str]] | None:
     return None
 
 
-def _compile(
-    function: Callable[..., int], signature: Signature, name: str
-) -> tuple[bytes, list[str]]:
+def _compile(function: Kernel, signature: Signature, name: str) -> tuple[bytes, list[str]]:
     from dnaclass.runtime.compiler import object_code
 
     code, unused = object_code(function, signature, name, _machine())

@@ -8,7 +8,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+from dnaclass.runtime.resources import available_cpus as available_cpus
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -17,22 +19,45 @@ _BYTES_IN_FLIGHT = 64 << 20
 _RECYCLED_BYTES = 31 << 20
 
 
-def available_cpus() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def thread_count(asked: int | None) -> int:
+    """Threads beyond the processors would only hold more batches in memory."""
+    return 1 if asked == 1 else min(asked or available_cpus(), available_cpus())
 
 
-@contextlib.contextmanager
-def single_threaded_blas() -> Iterator[None]:
+class _BlasLimit:
+    """BLAS has one setting for the process, so only the last job to leave may put it back."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # the collector may close a job's generator at any point
+        self._jobs = 0
+        self._before: dict[str, tuple[Any, int]] = {}
+
+    def __enter__(self) -> None:
+        from threadpoolctl import ThreadpoolController
+
+        libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        with self._lock:
+            self._jobs += 1
+            for library in libraries:
+                self._before.setdefault(library.filepath, (library, library.num_threads))
+                library.set_num_threads(1)
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._jobs -= 1
+            while self._before and not self._jobs:
+                library, threads = self._before.popitem()[1]
+                library.set_num_threads(threads)
+
+
+_blas_limit = _BlasLimit()
+
+
+def single_threaded_blas() -> contextlib.AbstractContextManager[None]:
     """Our threads are the only parallelism, so rounding never depends on their number."""
     if os.environ.get("OPENBLAS_NUM_THREADS") == os.environ.get("MKL_NUM_THREADS") == "1":
-        yield
-        return
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1):
-        yield
+        return contextlib.nullcontext()
+    return _blas_limit
 
 
 @functools.cache
@@ -50,7 +75,7 @@ def ordered_map(
     weigh: Callable[[Item], int] = lambda _: 0,
 ) -> Iterator[Result]:
     """Like map(). `weigh` gives the bytes that an item holds until its result has been used."""
-    threads = threads or available_cpus()
+    threads = thread_count(threads)
     _recycle_memory()
     if threads == 1:
         yield from map(function, items)
