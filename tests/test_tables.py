@@ -130,7 +130,7 @@ def test_missing_values_in_training(column):
 def test_choosing_columns():
     write("t.csv", saved([["name", "x", "y", "kind"], *BODY]))
     assert "--label-column kind" in refusal("train", "t.csv")
-    assert "--id-column" in refusal("train", "t.csv", "--label-column", "kind")
+    assert "no feature: name" in call("train", "t.csv", "--label-column", "kind").stderr
     options = ["--label-column", "kind", "--id-column", "name"]
     assert "never features" in refusal("train", "t.csv", *options, "--columns", "x,name")
     assert "no column z" in refusal("train", "t.csv", *options, "--columns", "z")

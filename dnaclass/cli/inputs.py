@@ -11,7 +11,9 @@ import click
 
 from dnaclass import api
 from dnaclass.cli import terminal
+from dnaclass.cli.options import reading_options
 from dnaclass.errors import DnaclassError, UsageError, some
+from dnaclass.formats.folders import expand_folders
 from dnaclass.formats.stream import Source
 from dnaclass.jobs.contest import training_source
 
@@ -25,16 +27,16 @@ def named_sources(inputs: Sequence[str], labelled: bool = False) -> list[Source]
     for argument in inputs:
         name, equals, path = argument.partition("=")
         if labelled and equals and name and path and not os.path.exists(argument):
-            sources.append(Source(os.path.expanduser(path), name))
+            sources.append(Source(os.path.expanduser(path), name, **reading_options()))
         else:
-            sources.append(Source(argument))
+            sources.append(Source(argument, **reading_options()))
     paths = [source.path for source in sources]
     if paths.count("-") > 1:
         raise UsageError("standard input (-) can be read only once.")
     for path in paths:  # a slip in the last name must not cost the work on the others
         if path != "-" and not os.path.exists(path):
             raise DnaclassError(f"cannot read {path}: there is no such file.")
-    return sources
+    return expand_folders(sources)
 
 
 def sources_or_stdin(inputs: Sequence[str], labelled: bool = False) -> list[Source]:
@@ -44,11 +46,11 @@ def sources_or_stdin(inputs: Sequence[str], labelled: bool = False) -> list[Sour
     if sys.stdin is None or sys.stdin.isatty():
         raise click.exceptions.NoArgsIsHelpError(click.get_current_context())
     _await_stdin()
-    return [Source("-")]
+    return named_sources(["-"])
 
 
 def sources_or_contest(inputs: Sequence[str], contest: bool, labelled: bool) -> list[Source]:
-    """No sources mean the contest's."""
+    """No sources mean the contest's. An empty pipe does not: a filter may have matched nothing."""
     if contest and inputs:
         raise UsageError("give --contest or inputs of your own, not both.")
     if inputs or contest or sys.stdin is None:
@@ -57,10 +59,12 @@ def sources_or_contest(inputs: Sequence[str], contest: bool, labelled: bool) -> 
     if not (stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)):
         return []
     _await_stdin(", or --contest for the contest's sequences")
-    if sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        return [Source("-")]
-    terminal.warn("standard input is empty, so the contest's sequences are used.")
-    return []
+    if not sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        remedy = "Name a file, or give --contest for the contest's sequences."
+        if labelled:
+            raise DnaclassError(f"standard input is empty, so there is nothing to learn. {remedy}")
+        terminal.warn(f"standard input is empty, so there are no rows. {remedy}")
+    return named_sources(["-"])
 
 
 def _await_stdin(alternative: str = "") -> None:

@@ -1,17 +1,40 @@
 """Options that several commands share, and help that lists options under headings."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
 from dnaclass.families.registry import methods
 from dnaclass.settings import CHOICES
 
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
 Decorator: TypeAlias = Callable[[Any], Any]
 
 FILE = click.Path(allow_dash=True, readable=False)  # the readers word their own errors
-METHOD = click.Choice(methods())
+ROW_FORMATS = ["table", "tsv", "csv", "jsonl", "json", "xlsx", "markdown", "latex"]
+_READING = "Reading tables"
+
+
+class _Method(click.types.StringParamType):
+    """Plain text: the library folds its case, splits it at commas and checks the names."""
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return f"[{'|'.join(methods())}]"
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        before, comma, last = incomplete.rpartition(",")
+        names = [name for name in methods() if name.startswith(last.lower())]
+        return [CompletionItem(before + comma + name) for name in names]
+
+
+METHOD = _Method()
 
 
 class _HeadedOption(click.Option):
@@ -26,9 +49,9 @@ class Command(click.Command):
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 sections.setdefault(getattr(parameter, "heading", "General"), []).append(record)
-        for heading, records in sections.items():
+        for heading in sorted(sections, key=lambda name: (name == "General", name == _READING)):
             with formatter.section(heading):
-                formatter.write_dl(records, col_max=26)
+                formatter.write_dl(sections[heading], col_max=26)
 
 
 def option(*names: str, **settings: Any) -> Callable[[str], Decorator]:
@@ -64,23 +87,63 @@ def _start_messages(_: click.Context, __: click.Parameter, quiet: bool) -> None:
     terminal.start_messages(quiet)
 
 
-inputs = click.argument("inputs", nargs=-1, type=FILE, metavar="[INPUT]...")
+def _reading_option(name: str, help: str) -> Callable[[str], Decorator]:
+    """Its value goes to the sources, past the command."""
+
+    def keep(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
+        context.meta.setdefault(_READING, {})[parameter.name] = value
+
+    return option(name, metavar="NAME", expose_value=False, callback=keep, help=help)
+
+
+def reading_options() -> dict[str, Any]:
+    """The running command's options that are fields of a source."""
+    return dict(click.get_current_context().meta.get(_READING, {}))
+
+
+def inputs(command: Any) -> Any:
+    with_options = section(
+        _READING,
+        _reading_option("--sequence-column", "Default: the one column that holds DNA."),
+        _reading_option("--sheet", "Of a workbook. Default: the one with data."),
+        _reading_option("--encoding", "Such as gbk or cp1252. Default: by the content."),
+    )(command)
+    return click.argument("inputs", nargs=-1, type=FILE, metavar="[INPUT]...")(with_options)
+
+
+def formats(
+    *more: str, default: str = "table on a terminal, else tsv"
+) -> Callable[[str], Decorator]:
+    names = [*ROW_FORMATS, *more]
+    return option(
+        "--format",
+        type=click.Choice(names, case_sensitive=False),
+        metavar="FORMAT",
+        help=f"{', '.join(names)}. Default: by the name of -o, else {default}.",
+    )
+
+
+def _number_or_name(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
+    return int(text) if text and text.removeprefix("-").isdecimal() else text
+
+
 model = option(
     "-m", "--model", type=FILE, help="The model. Default: model.dnaclass, else the contest model."
 )
 output = option("-o", "--output", type=FILE, help="Write here; .gz, .bz2, .xz and .zst compress.")
-row_format = option(
-    "--format",
-    type=click.Choice(["table", "tsv", "csv", "jsonl"]),
-    help="Default: table on a terminal, else by the extension of -o, else tsv.",
-)
-summary_format = option(
-    "--format", type=click.Choice(["table", "json"]), help="Default: table, or json for -o X.json."
+row_format = formats()
+summary_format = formats(default="table")
+with_filename = flag("--with-filename", help="Add the column `file`.")
+rank = option(
+    "--rank",
+    metavar="N|NAME",
+    callback=_number_or_name,
+    help="Cut lineages at this rank, such as 6 or genus.",
 )
 no_header = flag("--no-header", help="Leave out the header row.")
 method = option("--method", type=METHOD, help="Default: the model's primary method.")
 strand = choice("strand", "both: a sequence and its reverse complement get one answer.")
-id_column = option("--id-column", metavar="NAME", help="Default: id, else the row number.")
+id_column = option("--id-column", metavar="NAME", help="Default: id, else the rows' numbers.")
 min_confidence = option(
     "--min-confidence", type=float, metavar="P", help="Below this: unclassified, low-confidence."
 )
@@ -108,7 +171,7 @@ labelling = section(
     option("--labels", type=FILE, metavar="TABLE", help="A table of IDs and their classes."),
     option("--label-regex", metavar="REGEX", help="Its first group in the header is the class."),
     option("--label-column", metavar="NAME", help="A table's column of classes. Default: class."),
-    option("--rank", type=int, metavar="N", help="Cut lineages (a; b; c) after the Nth field."),
+    rank,
 )
 pictures = section(
     "Pictures",

@@ -1,59 +1,103 @@
 """Decide from the first batch and the options what the features of training are."""
 
-from dnaclass.errors import DnaclassError
-from dnaclass.features.columns import Columns, Space
+from dnaclass.errors import DnaclassError, some
+from dnaclass.features.columns import Columns, Space, refuse_several_sequences
 from dnaclass.features.composition import Composition
 from dnaclass.formats.batch import Batch
-from dnaclass.formats.table import TableBatch
 from dnaclass.formats.table_layout import Layout
 from dnaclass.settings import MAX_DENSE_K, TrainOptions
 
 
 def choose_features(batch: Batch, options: TrainOptions) -> tuple[Space, list[str]]:
     """The features, and what the summary should say of the choice."""
-    layout = batch.layout if isinstance(batch, TableBatch) else None
-    space = _feature_space(layout, options)
-    return space, _length_remark(layout, space)
-
-
-def _length_remark(layout: Layout | None, space: Space) -> list[str]:
-    """In a table of measurements, a column called length was probably meant as a feature."""
-    names = layout.names if layout and isinstance(space, Columns) else []
-    left_out = [name for name in names if name.casefold() == "length" and name not in space.names]
-    return [f"The column {name} is no feature; rename it to make it one." for name in left_out]
-
-
-def _feature_space(layout: Layout | None, options: TrainOptions) -> Space:
     strand = options.strand or "forward"
     ks = [] if options.is_sparse else [k for k in options.ks if k <= MAX_DENSE_K]
-    if layout is None:
+    if batch.table is None:
         if options.column_names:
             raise DnaclassError(
                 "--columns names the columns of a table, but the input is sequences."
             )
-        return Composition(ks, strand)
+        return Composition(ks, strand), []
+    layout = batch.table.layout
+    if not options.column_names:
+        refuse_several_sequences(layout)
+    if batch.table is not batch and not options.column_names:
+        return Composition(ks, strand), _sequence_remarks(layout, options)
     if options.auto or options.is_sparse or options.fragment or "bayes" in options.methods:
         raise DnaclassError(
-            f"{layout.source} is a table, but --auto, --fragment, --gapped, --positional, bayes "
-            f"and -k above {MAX_DENSE_K} need sequences."
+            f"{layout.source} is a table of numbers, but --auto, --fragment, --gapped, "
+            f"--positional, bayes and -k above {MAX_DENSE_K} need sequences."
         )
-    label = layout.find(options.label_column or "class")
-    reserved = {layout.id_column(options.id_column), layout.find("id"), label}
-    if options.column_names:
-        columns = layout.require(options.column_names, "Check --columns.")
-        if reserved & set(columns):
-            raise DnaclassError("--columns names the ID or the label, which are never features.")
-    else:
-        reserved |= {layout.find("length"), 0 if layout.has_row_names else None}
-        columns = [i for i in range(len(layout.names)) if i not in reserved and layout.is_used(i)]
-    names = list(dict.fromkeys(layout.names[column] for column in columns))
-    if not names or "" in names:
-        raise DnaclassError(f"{layout.source}: features need columns with names in the header row.")
-    if ks:
-        return Composition(ks, strand)
-    space = Composition.with_names(names, strand)
+    names = _feature_names(layout, options)
+    space = Composition(ks, strand) if ks else Composition.with_names(names, strand)
     if space is None and options.strand == "both":
         raise DnaclassError(
             f"--strand needs sequences or their feature table, not {layout.source}."
         )
-    return space or Columns(names)
+    return space or Columns(names), _table_remarks(layout, options, names, space is None)
+
+
+def _reserved(layout: Layout, options: TrainOptions) -> set[int | None]:
+    """The columns that are never features."""
+    named_id = layout.id_column(options.id_column) if options.id_column else None
+    return {named_id, layout.find("id"), layout.label_column(options.label_column)}
+
+
+def _spare_columns(layout: Layout, options: TrainOptions) -> list[int]:
+    """The columns with no other job."""
+    taken = _reserved(layout, options) | {*layout.numbering_columns, *layout.sequence_columns}
+    taken |= {layout.find("length"), 0 if layout.has_row_names else None}
+    return [i for i in range(len(layout.names)) if i not in taken and layout.is_used(i)]
+
+
+def _feature_names(layout: Layout, options: TrainOptions) -> list[str]:
+    if options.column_names:
+        columns = layout.require(options.column_names, "Check --columns.")
+        if _reserved(layout, options) & set(columns):
+            raise DnaclassError("--columns names the ID or the label, which are never features.")
+    else:
+        texts = set(layout.text_columns())
+        columns = [i for i in _spare_columns(layout, options) if layout.names[i] not in texts]
+    names = list(dict.fromkeys(layout.names[column] for column in columns))
+    if "" in names:
+        raise DnaclassError(f"{layout.source}: features need columns with names in the header row.")
+    if not names:
+        raise DnaclassError(
+            f"{layout.source}: none of the columns ({some(layout.names, 12)}) holds measurements "
+            "or DNA; IDs, row numbers and text are no features. Name the features with --columns, "
+            "or the sequences with --sequence-column."
+        )
+    return names
+
+
+def _sequence_remarks(layout: Layout, options: TrainOptions) -> list[str]:
+    remarks = [f"Sequences from the column {layout.names[layout.sequence_columns[0]]}."]
+    if unused := [layout.names[column] for column in _spare_columns(layout, options)]:
+        remarks.append(f"Columns that are not used: {some(unused, 12)}.")
+    return remarks
+
+
+def _table_remarks(
+    layout: Layout, options: TrainOptions, features: list[str], is_measured: bool
+) -> list[str]:
+    names, remarks = layout.names, []
+    if not layout.has_header:
+        remarks.append(f"There is no header, so the columns are called V1 to V{len(names)}.")
+    for column in set(layout.numbering_columns) - _reserved(layout, options):
+        if names[column] and names[column] not in features:
+            role = "the ID" if column == layout.id_column(options.id_column) else "skipped"
+            remarks.append(
+                f"The column {names[column]} numbers the rows, so it is {role} and no feature, "
+                "unless --columns names it."
+            )
+    if not options.column_names:
+        spare = (names[column] for column in _spare_columns(layout, options))
+        if skipped := [name for name in spare if name not in features]:
+            remarks.append(f"Skipped as text, and so no feature: {some(skipped, 12)}.")
+    # In a table of measurements, a column called length was probably meant as a feature.
+    lengths = [name for name in names if name.casefold() == "length" and name not in features]
+    return remarks + [
+        f"The column {name} is no feature; rename it to make it one."
+        for name in lengths
+        if is_measured
+    ]

@@ -1,6 +1,7 @@
 """What each byte of a sequence means, and the count of each kind in a record."""
 
 import string
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from dnaclass.runtime.kernel import find, inlined, kernel, unsigned
 # AMBIGUOUS letters are nucleotide codes; FOREIGN ones occur only in protein and prose.
 A, C, G, T, AMBIGUOUS, FOREIGN, ILLEGAL, SKIPPED = range(8)
 COUNTED_KINDS = SKIPPED
+_DASH, _POINT, _TILDE = b"-.~"  # the gaps of alignments
 
 
 def _kinds() -> Bytes:
@@ -48,6 +50,39 @@ def squeezed(sequences: Texts) -> Texts:
     ends = np.empty_like(sequences.ends)
     _squeeze(sequences.data, sequences.starts, sequences.ends, ends)
     return Texts(sequences.data, sequences.starts, ends)
+
+
+@dataclass
+class Gaps:
+    """Where an alignment has gaps, to give places in it as `samtools faidx` counts them."""
+
+    origins: Ints  # of the records in their batch
+    # For each run of gaps: its record's origin plus the letters before it.
+    places: Ints
+    totals: Ints  # of the gaps before each run, and then of all
+
+    @classmethod
+    def of(cls, sequences: Texts) -> "Gaps":
+        """For sequences that are not squeezed yet."""
+        # One apart, so that gaps at a record's end are not taken for the next one's.
+        origins = np.cumsum(sequences.sizes + 1) - (sequences.sizes + 1)
+        arguments = sequences.data, sequences.starts, sequences.ends, origins
+        runs = np.zeros((2, _find_gaps(*arguments, np.zeros((2, 0), np.int64))), np.int64)
+        if runs.size:
+            _find_gaps(*arguments, runs)
+        return cls(origins, runs[0], np.r_[0, np.cumsum(runs[1])])
+
+    def spans(self, rows: Ints, starts: Ints, ends: Ints) -> list[Ints]:
+        """From offsets in letters. Gaps go with the letters before them, if there are any."""
+        origins = self.origins[rows]
+        earlier = self.totals[np.searchsorted(self.places, origins)]
+        first, last = (
+            offsets
+            + self.totals[np.searchsorted(self.places, origins + offsets, "right")]
+            - earlier
+            for offsets in (starts, ends)
+        )
+        return [first * (starts > 0), last]
 
 
 def fingerprints(sequences: Texts) -> Ints:
@@ -110,6 +145,26 @@ def _squeeze(data: Bytes, starts: Ints, ends: Ints, new_ends: Ints) -> int:
             start = stop + 1
         new_ends[row] = at
     return 0
+
+
+@kernel
+def _find_gaps(data: Bytes, starts: Ints, ends: Ints, origins: Ints, runs: Ints) -> int:
+    """Count the runs, and give each its place and size as far as `runs` has room."""
+    count, latest = 0, -1
+    for row in range(len(starts)):
+        start, stop, place = starts[row], ends[row], origins[row]
+        dash = find(data, _DASH, start, stop)
+        if min(dash, find(data, _POINT, start, dash), find(data, _TILDE, start, dash)) == stop:
+            continue
+        for position in range(start, stop):
+            byte = data[unsigned(position)]
+            if byte == _DASH or byte == _POINT or byte == _TILDE:
+                count, latest = count + int(place != latest), place
+                if count <= runs.shape[1]:
+                    runs[0, count - 1] = place
+                    runs[1, count - 1] += 1
+            place += KIND[byte] != SKIPPED
+    return count
 
 
 _MULTIPLIER = unsigned(0x2545F4914F6CDD1D)

@@ -1,14 +1,18 @@
 """A batch: a few megabytes of one input, with the place of each record in it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from dnaclass.errors import DnaclassError, clipped
 from dnaclass.formats import bases
-from dnaclass.formats.texts import Texts
+from dnaclass.formats.texts import Texts, as_array, encode
 from dnaclass.runtime.arrays import Ints, Rows
+
+if TYPE_CHECKING:
+    from dnaclass.formats.table import TableBatch
 
 # A third of a protein's letters are no nucleotide codes; a few typing slips stay below both.
 _PROTEIN_SHARE = 0.15
@@ -20,14 +24,14 @@ class Batch:
     source: str  # the input's name, for messages
     extension: str  # for files of records in this format
     numbers: Ints  # each record's number in its input, from 1
-    raw: Texts  # the records as they were read
+    raw: Texts  # the records as they were read, but for comments
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, rows: Rows) -> Self:
         columns: dict[str, Any] = {
-            k: v[rows] for k, v in vars(self).items() if isinstance(v, Texts | np.ndarray)
+            k: v[rows] for k, v in vars(self).items() if isinstance(v, Texts | np.ndarray | Batch)
         }
         return replace(self, **columns)
 
@@ -37,6 +41,15 @@ class Batch:
 
     def identifiers(self, id_column: str | None) -> Texts:
         raise NotImplementedError
+
+    def verbatim(self) -> Texts:
+        """The records byte for byte."""
+        return self.raw
+
+    @property
+    def table(self) -> "TableBatch | None":
+        """The same records with all their columns, if they are a table's rows."""
+        return None
 
     @property
     def held_bytes(self) -> int:
@@ -53,6 +66,27 @@ class SequenceBatch(Batch):
     ids: Texts
     headers: Texts
     sequences: Texts  # as in the file, line breaks and all
+
+    @staticmethod
+    def of(source: str, records: Sequence[tuple[str, str, bytes]]) -> "SequenceBatch":
+        """From each record's ID, header and letters. They are held as FASTA."""
+        parts = [
+            part
+            for _, header, letters in records
+            for part in (b">", encode(header.replace("\n", " ")), b"\n%b\n" % letters)
+        ]
+        sizes = np.fromiter(map(len, parts), np.int64, len(parts))
+        texts = Texts.back_to_back(as_array(bytearray().join(parts)), sizes)
+        marks = np.arange(0, len(parts), 3)
+        return SequenceBatch(
+            source=source,
+            extension=".fasta",
+            numbers=np.arange(1, len(records) + 1),
+            raw=Texts(texts.data, texts.starts[marks], texts.ends[marks + 2]),
+            ids=Texts.of(name for name, _, _ in records),
+            headers=texts[marks + 1],
+            sequences=texts[marks + 2],
+        )
 
     def place(self, row: int) -> str:
         return f"{self.source}, record {self.numbers[row]} ({clipped(self.ids.string(row))})"

@@ -4,7 +4,7 @@ import functools
 import os
 
 from dnaclass.formats.batch import SequenceBatch
-from dnaclass.formats.reader import numbered_to_fasta
+from dnaclass.formats.numbered import numbered_to_fasta
 from dnaclass.formats.stream import Source
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -25,7 +25,8 @@ def natural_sequences() -> Source | None:
     for candidate in (path("Nat-model-data.txt"), "data/Nat-model-data.txt"):
         if os.path.isfile(candidate):
             with open(candidate, "rb") as file:
-                return Source("Nat-model-data.txt", content=numbered_to_fasta(file.read(), b"N"))
+                fasta = b"".join(numbered_to_fasta([file.read()], b"N"))
+            return Source("Nat-model-data.txt", content=fasta)
     return None
 
 

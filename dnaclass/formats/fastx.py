@@ -1,15 +1,26 @@
 """Find the records of FASTA and FASTQ files."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from dnaclass.errors import DnaclassError
 from dnaclass.formats.batch import SequenceBatch
 from dnaclass.formats.stream import Stream
-from dnaclass.formats.texts import CR, LF, SPACE, TAB, Texts, same_bytes, skip_blanks, trim_blanks
+from dnaclass.formats.texts import (
+    CR,
+    LF,
+    SPACE,
+    TAB,
+    Texts,
+    copy_bytes,
+    same_bytes,
+    skip_blanks,
+    trim_blanks,
+)
 from dnaclass.runtime.arrays import Bytes, Ints
-from dnaclass.runtime.kernel import find, inlined, kernel, unsigned
+from dnaclass.runtime.kernel import find, heavy_kernel, inlined, kernel, unsigned
 
 MAX_HEADER_BYTES = 1_000_000
 _MAX_BATCH_RECORDS = 1 << 15
@@ -18,7 +29,7 @@ _FASTA_MARK, _COMMENT_MARK, _FASTQ_MARK, _QUALITY_MARK, _LOWEST, _HIGHEST = b">;
 # The rows of an index, which has a column for each record.
 _START, _ID_START, _ID_END, _HEADER_END, _BASES_END, _END = range(6)
 # What a scan reports beside the number of records.
-_FAULT, _LINE, _SAW_COMMENT = range(3)
+_FAULT, _LINE, _COMMENTS = range(3)
 _LONG_HEADER, _NO_MARK, _NO_PLUS, _OTHER_TITLE, _BAD_QUALITY, _OTHER_LENGTH, _CUT = range(1, 8)
 _INCOMPLETE = -1
 _FAULTS = {
@@ -32,6 +43,26 @@ _FAULTS = {
 }
 
 
+@dataclass
+class _CommentedBatch(SequenceBatch):
+    """Comments among the bases are blanked in place, which spares a chromosome its copy."""
+
+    comments: tuple[Ints, Bytes]  # their starts and ends, shape (2, comments), and their text
+
+    def verbatim(self) -> Texts:
+        data, (spans, text) = self.raw.data.copy(), self.comments
+        _restore(spans, data, text)
+        return Texts(data, self.raw.starts, self.raw.ends)
+
+
+def _without_comments(batch: SequenceBatch, spans: Ints) -> SequenceBatch:
+    data = batch.raw.data
+    spans = np.ascontiguousarray(spans[:, spans[0] < batch.raw.ends[-1]])
+    text = Texts(data, *spans).joined()
+    _blank(spans, data)
+    return _CommentedBatch(**vars(batch), comments=(spans, text))
+
+
 def read_fastx(stream: Stream, start: int) -> Iterator[SequenceBatch]:
     """Read from the `>` or `@` at head[start]."""
     is_fasta = stream.head[start] == _FASTA_MARK
@@ -42,13 +73,12 @@ def read_fastx(stream: Stream, start: int) -> Iterator[SequenceBatch]:
     def parse(data: Bytes, is_last: bool) -> tuple[SequenceBatch, int]:
         nonlocal records_before
         index = np.empty((_END + 1, min(_MAX_BATCH_RECORDS, len(data))), np.int64)
-        text = data
+        comments = np.empty((2, 0), np.int64)
         if is_fasta:
-            state[_SAW_COMMENT] = 0
-            count = _scan_fasta(data, is_last, False, index, state)
-            if count and state[_SAW_COMMENT]:
-                text = data.copy()  # --split needs the original
-                _scan_fasta(text, is_last, True, index, state)
+            count = _scan_fasta(data, is_last, comments, index, state)
+            if count and state[_COMMENTS]:
+                comments = np.empty((2, state[_COMMENTS]), np.int64)
+                _scan_fasta(data, is_last, comments, index, state)
         else:
             count = _scan_fastq(data, is_last, newline, index, state)
         if state[_FAULT]:
@@ -65,8 +95,10 @@ def read_fastx(stream: Stream, start: int) -> Iterator[SequenceBatch]:
             raw=Texts(data, index[_START], index[_END]),
             ids=Texts(data, index[_ID_START], index[_ID_END]),
             headers=Texts(data, index[_ID_START], index[_HEADER_END]),
-            sequences=Texts(text, index[_HEADER_END], index[_BASES_END]),
+            sequences=Texts(data, index[_HEADER_END], index[_BASES_END]),
         )
+        if comments.size:
+            batch = _without_comments(batch, comments)
         records_before += count
         return batch, index[_END, -1] if count else len(data) * is_last
 
@@ -105,9 +137,13 @@ def _line_end(data: Bytes, at: int, stop: int) -> int:
 
 
 @kernel
-def _scan_fasta(data: Bytes, is_last: int, erase_comments: int, index: Ints, state: Ints) -> int:
-    """Any `>` outside headers and comments starts a record, as where `cat` joined two files."""
+def _scan_fasta(data: Bytes, is_last: int, comments: Ints, index: Ints, state: Ints) -> int:
+    """Any `>` outside headers and comments starts a record, as where `cat` joined two files.
+
+    Comments that have bases after them are counted, and indexed as far as `comments` has room.
+    """
     size, mark, comment, count = len(data), 0, -1, 0
+    state[_COMMENTS] = 0
     while mark < size and count < index.shape[1]:
         at = _scan_header(data, mark, index, count)
         if at - mark - 1 > MAX_HEADER_BYTES:
@@ -119,17 +155,38 @@ def _scan_fasta(data: Bytes, is_last: int, erase_comments: int, index: Ints, sta
             if comment < at:
                 comment = find(data, _COMMENT_MARK, at, size)
             if comment >= mark:
+                index[_BASES_END, count] = mark
                 break
             at = _line_end(data, comment, size)
-            state[_SAW_COMMENT] = 1
-            if erase_comments:
-                for position in range(comment, at):
-                    data[position] = SPACE
+            if at <= mark and skip_blanks(data, at, mark) == mark:
+                index[_BASES_END, count] = comment
+                break
+            if state[_COMMENTS] < comments.shape[1]:
+                comments[0, state[_COMMENTS]], comments[1, state[_COMMENTS]] = comment, at
+            state[_COMMENTS] += 1
         if mark == size and not is_last:
             break
-        index[_BASES_END, count] = index[_END, count] = mark
+        index[_END, count] = mark
         count += 1
     return count
+
+
+@heavy_kernel
+def _blank(spans: Ints, data: Bytes) -> int:
+    for span in range(spans.shape[1]):
+        for position in range(spans[0, span], spans[1, span]):
+            data[position] = SPACE
+    return 0
+
+
+@heavy_kernel
+def _restore(spans: Ints, data: Bytes, text: Bytes) -> int:
+    at = 0
+    for span in range(spans.shape[1]):
+        size = spans[1, span] - spans[0, span]
+        copy_bytes(data, spans[0, span], text, at, at + size)
+        at += size
+    return 0
 
 
 @kernel

@@ -1,16 +1,58 @@
-"""Read the two files of paired reads in step."""
+"""Read paired reads in step, from two files or from one in which mates take turns."""
 
+import os
 from collections.abc import Iterator, Sequence
 
-from dnaclass.errors import DnaclassError
+import numpy as np
+
+from dnaclass.errors import DnaclassError, UsageError
 from dnaclass.formats.batch import Batch
 from dnaclass.formats.reader import read
 from dnaclass.formats.stream import Source
-from dnaclass.formats.texts import Texts, same_bytes
+from dnaclass.formats.texts import Texts, byte_set, same_bytes
 from dnaclass.runtime.arrays import Bytes, Ints
-from dnaclass.runtime.kernel import heavy_kernel
+from dnaclass.runtime.kernel import heavy_kernel, inlined
 
-_SLASH, _POINT, _UNDERSCORE, _ONE, _TWO = b"/._12"
+_SLASH, _COLON, _ONE, _FOUR, _F, _R, _LOWER_CASE = b"/:14fr "
+_SEPARATORS = byte_set(b"/._-")
+_REMEDY = "Give two files with the same reads in the same order, or one with the mates in turn."
+
+
+def paired_sources(sources: Sequence[Source]) -> list[tuple[int, Sequence[Source]]]:
+    """The inputs in twos, or a lone interleaved one, each with the place of its first."""
+    if len(sources) == 1:
+        return [(0, sources)]
+    if not sources or len(sources) % 2:
+        raise UsageError("--paired needs the inputs in twos (R1 R2), or one interleaved file.")
+    for one, two in zip(sources[::2], sources[1::2], strict=True):
+        if all(map(os.path.isfile, (one.path, two.path))) and os.path.samefile(one.path, two.path):
+            raise UsageError(
+                f"{one.path} is given twice, so each read would be its own mate. Name R1 and R2, "
+                "or an interleaved file once."
+            )
+    return [(index, sources[index : index + 2]) for index in range(0, len(sources), 2)]
+
+
+def read_mates(mates: Sequence[Source], most: int) -> Iterator[tuple[Batch, Batch]]:
+    """First and second mates in batches of equal size, at most `most`."""
+    if len(mates) == 1:
+        return _read_interleaved(mates[0], most)
+    return read_pairs(mates[0], mates[1], most)
+
+
+def _read_interleaved(source: Source, most: int) -> Iterator[tuple[Batch, Batch]]:
+    spare: Batch | None = None
+    for batch in read(source):
+        if spare:
+            yield spare, batch[:1]
+            batch = batch[1:]
+        even = len(batch) // 2 * 2
+        for start in range(0, even, 2 * most):
+            firsts = np.arange(start, min(even, start + 2 * most), 2)
+            yield batch[firsts], batch[firsts + 1]
+        spare = batch[even:]
+    if spare:
+        raise DnaclassError(f"{spare.place(0)} has no mate: it is the last. {_REMEDY}")
 
 
 def read_pairs(first: Source, second: Source, most: int) -> Iterator[tuple[Batch, Batch]]:
@@ -24,7 +66,7 @@ def read_pairs(first: Source, second: Source, most: int) -> Iterator[tuple[Batch
     if spare := one or two:
         raise DnaclassError(
             f"{spare.place(0)} has no mate: {(second if one else first).name} ends before it. "
-            "Give two files with the same reads in the same order."
+            + _REMEDY
         )
 
 
@@ -34,8 +76,7 @@ def pair_ids(ones: Texts, twos: Texts, mates: Sequence[Batch]) -> Texts:
     row = _match(ids.starts, ids.ends, ids.data, twos.starts, twos.ends, twos.data)
     if row < len(ids):
         raise DnaclassError(
-            f"{mates[0].place(row)} and {mates[1].place(row)} are not mates. "
-            "Give two files with the same reads in the same order."
+            f"{mates[0].place(row)} and {mates[1].place(row)} are not mates. {_REMEDY}"
         )
     return ids
 
@@ -47,10 +88,30 @@ def _match(starts: Ints, ends: Ints, data: Bytes, starts2: Ints, ends2: Ints, da
         size = ends[row] - starts[row]
         if size != ends2[row] - starts2[row]:
             return row
-        if size > 2 and data[ends[row] - 1] == _ONE and data2[ends2[row] - 1] == _TWO:
-            mark = data[ends[row] - 2]
-            if mark == _SLASH or mark == _POINT or mark == _UNDERSCORE:
-                size, ends[row] = size - 1, ends[row] - 2
-        if not same_bytes(data, starts[row], data2, starts2[row], size):
+        one, two, stop = starts[row], starts2[row], ends[row]
+        if same_bytes(data, one, data2, two, size):
+            if size > 2 and data[stop - 2] == _SLASH and _ONE <= data[stop - 1] <= _FOUR:
+                return row  # both are marked as the same mate
+            continue
+        at = size - 1
+        while data[one + at] == data2[two + at]:
+            at -= 1
+        ends[row] = _before_mark(data, one, one + at, stop, data2[two + at])
+        if ends[row] <= one or not same_bytes(data, one, data2, two, at):
             return row
     return len(starts)
+
+
+@inlined
+def _before_mark(data: Bytes, start: int, at: int, stop: int, other: int) -> int:
+    """Where the ID ends if data[at] and `other` mark a first and a later mate, else `start`.
+
+    Marks are as in /1 and /3, .2 and .4, _R1 and _R2, .f and .r, _F3 and _R3, _1:N:0 and _2:N:0.
+    """
+    if _ONE <= data[at] < other <= _FOUR:
+        has_flag = at + 3 < stop and data[at + 1] == data[at + 3] == _COLON < data[at + 2]
+        is_mark = at + 1 == stop or has_flag
+        at -= int(at > start and data[at - 1] | _LOWER_CASE == _R)
+    else:
+        is_mark = data[at] | _LOWER_CASE == _F and other | _LOWER_CASE == _R and at + 2 >= stop
+    return at - 1 if is_mark and at > start and _SEPARATORS[data[at - 1]] else start

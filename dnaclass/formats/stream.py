@@ -1,17 +1,18 @@
 """Open an input, undo its compression, and hand it out in buffers that end between records."""
 
+import codecs
 import contextlib
 import io
 import os
-import re
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from dnaclass.errors import DnaclassError
+from dnaclass.formats import compression
 from dnaclass.formats.texts import as_array
 from dnaclass.runtime.arrays import Bytes
 from dnaclass.runtime.progress import progress
@@ -20,11 +21,7 @@ Parsed = TypeVar("Parsed")
 
 BUFFER_BYTES = int(os.environ.get("DNACLASS_BUFFER_BYTES", 4 << 20))
 HEAD_BYTES = 1 << 17
-
-_BOM = b"\xef\xbb\xbf"
-_COMPRESSED_STARTS = (b"\x1f", b"B", b"\xfd", b"(")  # gzip, bzip2, xz, zstd
-_BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.DOTALL)
-_BGZF_END_MARKER_BYTES = 28
+_CHUNK_BYTES = 1 << 16
 
 
 @dataclass
@@ -34,23 +31,74 @@ class Source:
     path: str
     label: str | None = None  # from a NAME=PATH argument
     content: bytes | None = None
+    batches: Sequence[Any] | None = None  # records that need no reading
+    encoding: str | None = None
+    sheet: str | None = None
+    sequence_column: str | None = None
+    folder: str | None = None  # in which it was found
+    folder_class: str | None = None  # "" where the folder's name is no class, such as `train`
+    members: tuple[str, ...] = ()  # many small files of the directory `path`, read as one
 
     @property
     def name(self) -> str:
         return "standard input" if self.path == "-" else self.path
 
+    def files(self) -> list["Source"]:
+        return [replace(self, path=path, members=()) for path in self.members] or [self]
+
+    def beside(self, path: str) -> "Source":
+        """A table that goes with this input, such as its labels. --sheet is the input's first."""
+        is_workbook = self.path.lower().endswith((".xlsx", ".xlsm"))
+        return Source(path, encoding=self.encoding, sheet=None if is_workbook else self.sheet)
+
+
+class _ChunkFile(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest = filter(None, chunks), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count
+
 
 class Stream:
     """The plain bytes of a source. `head` is their start, read ahead to tell the format."""
 
-    def __init__(self, name: str, file: IO[bytes], descriptor: int | None = None) -> None:
+    def __init__(self, name: str, file: Any, descriptor: int | None = None) -> None:
         self.name = name
         self._descriptor = descriptor  # of the file on disk, whose position shows the progress
-        progress.begin(f"Reading {name}", descriptor and os.fstat(descriptor).st_size)
-        self._file: Any = file
+        self._file = file
         self._ended = False
         head = bytearray(HEAD_BYTES)
-        self.head = bytes(head[: self._fill(head, 0)]).removeprefix(_BOM)
+        self.head = bytes(head[: self._fill(head, 0)]).removeprefix(codecs.BOM_UTF8)
+
+    @classmethod
+    def of_chunks(cls, name: str, chunks: Iterator[bytes]) -> "Stream":
+        return cls(name, _ChunkFile(chunks))
+
+    def chunks(self, start: int = 0) -> Iterator[bytes]:
+        """The bytes from head[start] on, for another stream to be made of them."""
+        yield self.head[start:]
+        buffer = bytearray(_CHUNK_BYTES)
+        while size := self._fill(buffer, 0):
+            yield bytes(memoryview(buffer)[:size])
+
+    def whole(self, most: int, kind: str, remedy: str) -> bytes:
+        """All the bytes, for formats that cannot be read in pieces."""
+        content = io.BytesIO()
+        on_disk = os.fstat(self._descriptor).st_size if self._descriptor else 0
+        for chunk in self.chunks():
+            content.write(chunk)
+            if max(on_disk, content.tell()) > most:
+                raise DnaclassError(
+                    f"{self.name} is larger than the limit of {most:,} bytes for {kind}. {remedy}"
+                )
+        return content.getvalue()
 
     @property
     def head_is_all(self) -> bool:
@@ -61,7 +109,7 @@ class Stream:
         self.head += more[: self._fill(more, 0)]
 
     def _fill(self, buffer: Any, size: int) -> int:
-        with memoryview(buffer) as view, _reading(self.name):
+        with memoryview(buffer) as view, reading(self.name):
             while size < len(buffer) and not self._ended:
                 count = self._file.readinto(view[size:])
                 self._ended = not count
@@ -111,50 +159,32 @@ class Stream:
 def open_stream(source: Source) -> Iterator[Stream]:
     descriptor = None
     with contextlib.ExitStack() as stack:
-        with _reading(source.name):
+        with reading(source.name):
             if source.content is not None:
                 file: IO[bytes] = io.BytesIO(source.content)
             elif source.path == "-":
-                file = _decompressed(sys.stdin.buffer, stack)
+                file = sys.stdin.buffer
             else:
-                named = stack.enter_context(open(source.path, "rb"))
-                # Without its name, xopen goes by the content and not by the extension.
-                nameless = stack.enter_context(open(named.fileno(), "rb", closefd=False))
-                file = _decompressed(nameless, stack)
-                descriptor = named.fileno() if named.seekable() else None
-        yield Stream(source.name, file, descriptor)
-
-
-def _decompressed(file: Any, stack: contextlib.ExitStack) -> IO[bytes]:
-    if file.peek(1)[:1] not in _COMPRESSED_STARTS:  # spares plain text the import
-        return file  # type: ignore[no-any-return]
-    from xopen import xopen
-
-    if file.seekable() and _BGZF_HEADER.match(file.peek()):
-        _check_bgzf_end(file.fileno())
-    plain: Any = xopen(file, "rb", threads=0)
-    if plain is not file:
-        stack.enter_context(plain)
-    if type(plain).__name__ in ("BZ2File", "LZMAFile"):
-        # Python would take a damaged second stream for padding, and end there without a word.
-        plain._buffer.raw._trailing_error = ()
-    return plain  # type: ignore[no-any-return]
-
-
-def _check_bgzf_end(descriptor: int) -> None:
-    """BGZF cut between two blocks is valid gzip; only its missing end marker gives it away."""
-    tail = os.pread(descriptor, 1 << 16, max(0, os.fstat(descriptor).st_size - (1 << 16)))
-    for block in _BGZF_HEADER.finditer(tail):
-        size = int.from_bytes(block[1], "little") + 1
-        if block.start() + size == len(tail) and size > _BGZF_END_MARKER_BYTES:
-            raise EOFError("the BGZF end marker is missing")
+                file = stack.enter_context(open(source.path, "rb"))
+                descriptor = file.fileno() if file.seekable() else None
+            progress.begin(f"Reading {source.name}", descriptor and os.fstat(descriptor).st_size)
+            stream = Stream(source.name, file, descriptor)
+            if source.content is None and file.seekable():
+                compression.check_bgzf_end(stream.head, file.fileno())
+            kind = compression.compression_of(stream.head)
+            if kind in ("bz2", "xz"):
+                stream = Stream.of_chunks(source.name, compression.unpacked(stream.chunks(), kind))
+            elif kind:
+                packed = io.BufferedReader(_ChunkFile(stream.chunks()))
+                stream = Stream(source.name, stack.enter_context(compression.opened(packed, kind)))
+        yield stream
 
 
 @contextlib.contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
     try:
         yield
-    except MemoryError:
+    except (DnaclassError, MemoryError):
         raise
     except Exception as error:  # each decompressor has an exception of its own
         if isinstance(error, OSError) and error.strerror:

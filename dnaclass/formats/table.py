@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.errors import DnaclassError, clipped
-from dnaclass.formats.batch import Batch
+from dnaclass.formats.batch import Batch, SequenceBatch
+from dnaclass.formats.cells import MISSING
 from dnaclass.formats.numbers import integer_texts, parse_numbers
 from dnaclass.formats.stream import Stream
 from dnaclass.formats.table_layout import Layout
@@ -15,7 +16,7 @@ from dnaclass.runtime.arrays import Bytes, Floats, Ints
 from dnaclass.runtime.kernel import find, heavy_kernel, inlined, kernel, unsigned
 from dnaclass.runtime.lazy import lazy
 
-MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "-"])
+MAX_QUOTED_BYTES = 1_000_000  # of a row after its first line break
 LARGEST_VALUE = 1e100  # beyond it, sums of squares could overflow
 _QUOTE = ord('"')
 _QUOTES = byte_set([_QUOTE])
@@ -26,6 +27,10 @@ _MAX_BATCH_ROWS = 1 << 15
 class TableBatch(Batch):
     layout: Layout
     lines: Ints
+
+    @property
+    def table(self) -> "TableBatch":
+        return self
 
     @property
     def preamble(self) -> bytes:
@@ -44,7 +49,7 @@ class TableBatch(Batch):
         row = _split_rows(starts, ends, raw.data, raw.starts, raw.ends, delimiter, named)
         if row < len(self):
             raise DnaclassError(
-                f"{self.place(row)}: it does not have the header's {named} columns. Mend the "
+                f"{self.place(row)}: it does not have the table's {named} columns. Mend the "
                 f"row, and quote any cell that holds {self.layout.delimiter!r}."
             )
         return starts, ends
@@ -59,7 +64,7 @@ class TableBatch(Batch):
         return texts.replaced(quoted, (text.replace('""', '"') for text in texts[quoted].strings()))
 
     def identifiers(self, id_column: str | None) -> Texts:
-        """The chosen column, else `id` or the row names, else the row numbers."""
+        """The chosen column, else the one that names or numbers the rows, else their places."""
         column = self.layout.id_column(id_column)
         return integer_texts(self.numbers) if column is None else self.text(column).stripped()
 
@@ -89,9 +94,38 @@ class TableBatch(Batch):
         return values.reshape(-1, len(columns))
 
 
+@dataclass
+class SequenceRows(SequenceBatch):
+    """The rows of a table with a column of sequences."""
+
+    rows: TableBatch
+
+    @classmethod
+    def in_column(cls, rows: TableBatch, column: int) -> "SequenceRows":
+        ids, cells = rows.identifiers(None), rows.text(column).stripped()
+        short = np.flatnonzero(cells.sizes <= max(map(len, MISSING)))
+        missing = short[[text.casefold() in MISSING for text in cells[short].strings()]]
+        cells.ends[missing] = cells.starts[missing]
+        return cls(rows.source, rows.extension, rows.numbers, rows.raw, ids, ids, cells, rows)
+
+    @property
+    def table(self) -> TableBatch:
+        return self.rows
+
+    @property
+    def preamble(self) -> bytes:
+        return self.rows.preamble
+
+    def place(self, row: int) -> str:
+        return self.rows.place(row)
+
+    def identifiers(self, id_column: str | None) -> Texts:
+        return self.rows.identifiers(id_column) if id_column else self.ids
+
+
 def read_table(stream: Stream, layout: Layout, with_header: bool = False) -> Iterator[TableBatch]:
     """Read the rows under the header or, for a table that may have none, from the header on."""
-    line = np.array([layout.header_line - with_header])
+    line = np.array([layout.header_line - (with_header and layout.has_header)])
     newline = LF if LF in stream.head else CR
     rows_before = 0
 
@@ -99,6 +133,11 @@ def read_table(stream: Stream, layout: Layout, with_header: bool = False) -> Ite
         nonlocal rows_before
         index = np.empty((3, min(_MAX_BATCH_ROWS, len(data)) + 1), np.int64)
         count = _scan_rows(data, is_last, ord(layout.delimiter), newline, index, line)
+        if not count and len(data) - find(data, newline, index[0, 0], len(data)) > MAX_QUOTED_BYTES:
+            raise DnaclassError(
+                f"{stream.name}, row {rows_before + 1} (line {line[0] + 1}): a quote is not closed "
+                f"within the limit of {MAX_QUOTED_BYTES:,} bytes. Remove it, or close it."
+            )
         starts, ends, lines = index[:, :count]
         batch = TableBatch(
             source=stream.name,

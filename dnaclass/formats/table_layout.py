@@ -6,15 +6,19 @@ from collections import Counter
 from dataclasses import dataclass
 
 from dnaclass.errors import DnaclassError, some
+from dnaclass.formats import cells as kinds
+from dnaclass.formats.cells import is_number
 from dnaclass.formats.stream import Stream
 from dnaclass.formats.texts import decode, encode
+from dnaclass.runtime.lazy import lazy
 
-_SAMPLE_LINES = 200
+_LEAST_LINES, _SAMPLE_LINES = 10, 200
 _MAX_HEAD_BYTES = 8 << 20
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_LONG_RUN = re.compile(r"([-A-Za-z]{1000})[-A-Za-z]+")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _ROW_NAMES = ("", "Unnamed: 0", "...1")  # as R, pandas and readr call the column
+_LABEL_NAMES = ("class", "label")
 
 
 @dataclass
@@ -28,6 +32,16 @@ class Layout:
     body_start: int
     header_bytes: bytes
 
+    @property
+    def has_header(self) -> bool:
+        """Without one, the columns are called V1, V2 and so on, as in R."""
+        return self.body_start > self.header_start
+
+    @lazy
+    def columns(self) -> list[list[str]]:
+        """The sample's values in each column, without the missing ones."""
+        return kinds.by_column(self.sample, len(self.names))
+
     def find(self, *wanted: str) -> int | None:
         """The column with the first of these names that occurs, in any case if need be."""
         for name in wanted:
@@ -40,12 +54,20 @@ class Layout:
                 return matches[0]
         return None
 
-    def require(self, names: list[str], remedy: str) -> list[int]:
+    def require(self, names: list[str], remedy: str, by_number: bool = True) -> list[int]:
+        """The columns with these names or, as options may give them, numbers from 1."""
         counts = Counter(self.names)
         unique = {name: i for i, name in enumerate(self.names) if counts[name] == 1}
         columns: list[int] = []
         for name in names:
             column = unique[name] if name in unique else self.find(name)
+            if (
+                column is None
+                and by_number
+                and name.isdecimal()
+                and 0 < int(name) <= len(self.names)
+            ):
+                column = int(name) - 1
             if column is None:
                 raise DnaclassError(
                     f"{self.source} has no column {some(n for n in names if n not in counts)}; "
@@ -58,22 +80,57 @@ class Layout:
         if chosen:
             return self.require([chosen], "Name another with --id-column.")[0]
         named = self.find("id")
-        return 0 if named is None and self.has_row_names else named
+        if named is not None or self.has_row_names:
+            return named or 0
+        return next(iter(self.numbering_columns), None)
+
+    def label_column(self, chosen: str | None, usual: str | None = None) -> int | None:
+        """The chosen column, else a usual name, else the one text of a table with no header."""
+        if chosen:
+            return self.require([chosen], "Name the column of classes with --label-column.")[0]
+        named = self.find(*filter(None, [usual, *_LABEL_NAMES]))
+        if named is not None or self.has_header:
+            return named
+        sequences = self.sequence_columns
+        others = [i for i in range(len(self.names)) if i not in sequences + self.numbering_columns]
+        likely = [i for i in others if sequences or kinds.is_text(self.columns[i])]
+        likely = [i for i in likely if kinds.repeats(self.columns[i])]
+        return likely[0] if len(likely) == 1 else None
+
+    @lazy
+    def numbering_columns(self) -> list[int]:
+        """The columns that only count the rows."""
+        return [
+            i
+            for i, (name, cells) in enumerate(zip(self.names, self.columns, strict=True))
+            if name.casefold() not in _LABEL_NAMES and kinds.numbers_rows(name, cells, i == 0)
+        ]
+
+    @lazy
+    def sequence_columns(self) -> list[int]:
+        """The columns of DNA; if one of them is called so, only that."""
+        found = [
+            i
+            for i, (name, cells) in enumerate(zip(self.names, self.columns, strict=True))
+            if name.casefold() not in ("id", *_LABEL_NAMES) and kinds.holds_dna(name, cells)
+        ]
+        return [i for i in found if kinds.names_sequences(self.names[i])] or found
 
     @property
     def has_row_names(self) -> bool:
-        return self.names[0] in _ROW_NAMES
+        """A sheet's empty first column is only a margin."""
+        return self.names[0] in _ROW_NAMES and (self.is_used(0) or not self.sample)
 
     def is_used(self, column: int) -> bool:
         """Spreadsheets add columns with neither a name nor values."""
         return bool(self.names[column]) or any(any(row[column : column + 1]) for row in self.sample)
 
     def text_columns(self) -> list[str]:
-        """The names of the columns whose first rows hold text and no numbers."""
+        """The names of the columns whose first rows hold text, other than DNA."""
         return [
             name
             for i, name in enumerate(self.names)
-            if name and not any(is_number(row[i]) for row in self.sample if i < len(row))
+            if name and kinds.is_text(self.columns[i]) and i not in self.sequence_columns
         ]
 
     def decimal_mark(self, columns: list[int]) -> str:
@@ -88,20 +145,17 @@ class Layout:
         return other if unusual else usual
 
 
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
 def find_layout(stream: Stream) -> Layout | None:
     """None if the lines do not split into columns."""
     while True:
         lines = _LINE.findall(decode(stream.head))
-        if stream.head_is_all or len(lines) > 3 or len(stream.head) > _MAX_HEAD_BYTES:
+        if stream.head_is_all or len(lines) > _LEAST_LINES or len(stream.head) > _MAX_HEAD_BYTES:
             break
         stream.extend_head()
-    lines = lines[: min(_SAMPLE_LINES, len(lines) - (not stream.head_is_all))]
-    readings = {delimiter: _split(lines, delimiter) for delimiter in "\t,;"}
-    delimiter = max(readings, key=lambda mark: _commonest_width(readings[mark])[1])
+    is_cut = not stream.head_is_all and len(lines) > 2  # of a huge first row, the start will do
+    lines = lines[: min(_SAMPLE_LINES, len(lines) - is_cut)]
+    readings = {delimiter: _split(lines, delimiter) for delimiter in "\t;,"}
+    delimiter = max(readings, key=lambda mark: _fit(mark, readings[mark]))
     rows = readings[delimiter]
     width, support = _commonest_width(rows)
     if not support:
@@ -109,14 +163,20 @@ def find_layout(stream: Stream) -> Layout | None:
         width, support = _commonest_width(rows)
         if support < max(1, len(rows) - 1):
             width = 1
-            if len(rows) < 2 or not is_number(rows[1][2][0]):
+            cells = [row[2][0] for row in rows[:2]]
+            if not (cells and (is_number(cells[-1]) or kinds.names_sequences(cells[0]))):
                 return None
+            delimiter = "\t" if kinds.names_sequences(cells[0]) else " "
     header = _header_row(rows, width)
     if header is None:
         return None
     first, last, names = rows[header]
     sample = [cells for _, _, cells in rows[header + 1 :]]
-    if len(names) < width:
+    if len(names) == width and not kinds.is_header(names, sample):
+        sample, last = [names, *sample], first
+        used = [any(row[i] for row in sample if i < len(row)) for i in range(width)]
+        names = [f"V{i + 1}" * is_used for i, is_used in enumerate(used)]
+    elif len(names) < width:
         if not any(any(row[len(names) :]) for row in sample):
             names = [*names, ""]  # the rows end in a delimiter
         elif delimiter != "," or '"' in lines[first]:  # else decimal commas have split the rows
@@ -138,6 +198,8 @@ _Row = tuple[int, int, list[str]]  # the lines that it spans, and its cells
 
 
 def _split(lines: list[str], delimiter: str) -> list[_Row]:
+    # A cell may be a whole genome, which is more than the csv module takes.
+    lines = [_LONG_RUN.sub(r"\1", line) if len(line) > 10_000 else line for line in lines]
     trimmed = [line.strip(" \r\n") + "\n" for line in lines]
     reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True)
     rows, first = [], 0
@@ -149,6 +211,12 @@ def _split(lines: list[str], delimiter: str) -> list[_Row]:
     except csv.Error:
         return []
     return rows
+
+
+def _fit(delimiter: str, rows: list[_Row]) -> tuple[int, bool, bool]:
+    """`1,5;2,5` splits as evenly at commas as at semicolons, but not into numbers."""
+    all_numbers = all(is_number(cell) for _, _, cells in rows[-1:] for cell in cells)
+    return _commonest_width(rows)[1], delimiter == "\t" or all_numbers, delimiter != ";"
 
 
 def _commonest_width(rows: list[_Row]) -> tuple[int, int]:

@@ -1,0 +1,73 @@
+"""Read alignments and Sanger traces, through Biopython. Each file is held in memory."""
+
+import contextlib
+import io
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from dnaclass.errors import DnaclassError, clipped
+from dnaclass.formats.batch import SequenceBatch
+from dnaclass.formats.stream import Stream
+from dnaclass.formats.texts import decode
+
+_SIGNATURES = re.compile(
+    rb"(?P<abi>ABIF\0)|\s*(?:(?P<stockholm># STOCKHOLM)|(?P<nexus>(?i:#NEXUS))"
+    rb"|(?P<clustal>CLUSTAL|(?:MUSCLE|PROBCONS|MSAPROBS|Kalign|Biopython) .*alignment))"
+)
+# Biopython's name for each format: ours, and the most bytes.
+FORMATS = {
+    "abi": ("a Sanger trace", 20_000_000),
+    "clustal": ("a Clustal alignment", 250_000_000),
+    "stockholm": ("a Stockholm alignment", 250_000_000),
+    "nexus": ("a NEXUS alignment", 50_000_000),
+}
+
+
+def biopython_format(head: bytes) -> str | None:
+    match = _SIGNATURES.match(head)
+    return match.lastgroup if match else None
+
+
+def read_whole(stream: Stream, format: str) -> Iterator[SequenceBatch]:
+    from Bio import SeqIO
+
+    kind, most = FORMATS[format]
+    content = stream.whole(most, kind, "Convert it to FASTA.")
+    file = io.BytesIO(content) if format == "abi" else text_file(content.lstrip())
+    parse: Any = SeqIO.parse
+    with biopython_errors(stream.name, kind):
+        records = [(*_names(each, stream.name), bytes(each.seq)) for each in parse(file, format)]
+    if not records:
+        raise DnaclassError(f"{stream.name} is {kind} with no sequences. Check the file name.")
+    yield SequenceBatch.of(stream.name, records)
+
+
+def _names(record: Any, path: str) -> tuple[str, str]:
+    """The ID and the header. A trace with no sample name takes its file's."""
+    name = record.id
+    if name in ("", "<unknown id>"):
+        name = os.path.splitext(os.path.basename(path))[0]
+    said = record.description not in ("", record.id, "<unknown description>")
+    return name, f"{name} {record.description}" if said else name
+
+
+def text_file(content: bytes | memoryview) -> io.StringIO:
+    return io.StringIO(decode(content), newline=None)
+
+
+@contextlib.contextmanager
+def biopython_errors(place: str, kind: str) -> Iterator[None]:
+    """Its parsers raise errors of many types, and warn of fields that are not used here."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (DnaclassError, MemoryError):
+        raise
+    except Exception as error:
+        cause = clipped(" ".join(str(error).split()), 150) or "it is cut short or out of shape"
+        raise DnaclassError(
+            f"{place}: cannot read it as {kind} ({cause}). Mend it, or export it as FASTA."
+        ) from error
