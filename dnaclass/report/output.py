@@ -2,8 +2,9 @@
 
 import base64
 import io
-import textwrap
 import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.resources import files
 from typing import IO, Any
 
@@ -12,7 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from dnaclass import __version__
-from dnaclass.report.style import drawable, fonts, readable
+from dnaclass.report.layout import Panelled
+from dnaclass.report.style import Label, drawable, fonts, readable
 from dnaclass.report.tables import model_tables
 from dnaclass.report.views import View
 
@@ -23,23 +25,26 @@ _SETTINGS: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "axes.titlelocation": "left",
     "axes.titlesize": 11,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
 _UNDATED: dict[str, Any] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
-_LINE_LETTERS, _LINE_INCHES = 170, 0.17
+_PRINT_DPI, _SCREEN_DPI = 300, 100
 _CELL_LETTERS, _COMMAND_LETTERS = 120, 4000
 
 
-def write_plot(view: View, file: IO[bytes], format: str) -> None:
-    """`format` is png, svg or pdf. The figure carries its own headline and caption."""
-    file.write(_picture(view, format, stands_alone=True)[0])
+def write_plot(view: View, file: IO[bytes], format: str, panels: Sequence[str] = ()) -> None:
+    """`format` is png, svg or pdf. It is made for a paper, so the caption is left to the author."""
+    draw = partial(view.draw, names=panels) if isinstance(view, Panelled) else view.draw
+    file.write(_picture(draw, format, _PRINT_DPI)[0])
 
 
 def write_report(view: View, file: IO[bytes], command: str) -> None:
     import jinja2
 
-    picture, caption = _picture(view, "svg", stands_alone=False)
+    picture, caption = _picture(view.draw, "svg", _SCREEN_DPI)
     pages = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     pages.filters["cell"] = _cell
     page = pages.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
@@ -53,25 +58,17 @@ def write_report(view: View, file: IO[bytes], command: str) -> None:
     file.write(page.encode())
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, most: int = _CELL_LETTERS) -> str:
     is_count = isinstance(value, int | np.integer)
-    return f"{value:,}" if is_count else readable(str(value), _CELL_LETTERS)
+    return f"{value:,}" if is_count else readable(str(value), most)
 
 
-def _picture(view: View, format: str, stands_alone: bool) -> tuple[bytes, str]:
+def _picture(draw: Callable[[Figure, Label], str], format: str, dpi: int) -> tuple[bytes, str]:
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()  # a user's matplotlibrc could ask for TeX
         matplotlib.rcParams.update({**_SETTINGS, "font.family": [*fonts(), "sans-serif"]})
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure, buffer = Figure(layout="constrained"), io.BytesIO()
-        caption = view.draw(figure, readable if format == "svg" else drawable)
-        if stands_alone:
-            _add_caption(figure, f"{view.headline()}. {caption}")
-        figure.savefig(buffer, format=format, dpi=100, metadata=_UNDATED[format])
+        caption = draw(figure, readable if format == "svg" else drawable)
+        figure.savefig(buffer, format=format, dpi=dpi, metadata=_UNDATED[format])
     return buffer.getvalue(), caption
-
-
-def _add_caption(figure: Figure, caption: str) -> None:
-    lines = textwrap.wrap(caption, _LINE_LETTERS)
-    figure.set_figheight(figure.get_figheight() + len(lines) * _LINE_INCHES)
-    figure.supxlabel("\n".join(lines), x=0.01, ha="left", size=9)

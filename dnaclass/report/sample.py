@@ -5,6 +5,7 @@ import numpy as np
 from dnaclass.features.records import Records
 from dnaclass.jobs.compare import Comparison, Votes
 from dnaclass.model.classifier import Classifier, Wanted
+from dnaclass.report.boundaries import plane_of
 from dnaclass.runtime.arrays import Array, Floats, Ints, row_slices, scrambled
 
 DRAWN, LISTED = 1500, 100
@@ -20,6 +21,7 @@ class Sample:
     def __init__(self, comparison: Comparison) -> None:
         self._model, count = comparison.model, len(comparison.methods)
         self._classifiers = [self._model.classifier(name) for name in comparison.methods]
+        self._plane = plane_of(self._model)
         self._seen = self._listed = 0
         self._threshold = np.iinfo(np.int64).max
         fields = [
@@ -43,7 +45,7 @@ class Sample:
         new = np.zeros(len(chosen), self.rows.dtype)
         new["number"], new["listed"] = numbers[chosen], listed[chosen]
         new["nearest"], new["disputed"] = votes.nearest.T[chosen], votes.disputed[chosen]
-        for part in row_slices(len(chosen), len(self._model.plane.origin)):
+        for part in row_slices(len(chosen), max(len(self._plane.origin), len(self._model.classes))):
             self._measure(new[part], votes.records[chosen[part]])
         stays = self.rows["listed"] | (scrambled(self.rows["number"]) <= self._threshold)
         self.rows = np.concatenate([self.rows[stays], new])
@@ -60,7 +62,7 @@ class Sample:
         letters, is_inside = np.zeros(offsets.shape, np.uint8), offsets < ids.ends[:, None]
         letters[is_inside] = ids.data[offsets[is_inside]]
         rows["id"] = letters.view(rows["id"].dtype)[:, 0]
-        rows["point"] = model.plane.place(model.drawn_scorer.plane_features(records))
+        rows["point"] = self._plane.place(model.drawn_scorer.plane_features(records))
         first_call = rows["nearest"][:, 0] % len(model.classes)
         favoured = first_call * (len(model.classes) > 2)
         for column, classifier in enumerate(self._classifiers):

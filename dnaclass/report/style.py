@@ -9,6 +9,7 @@ from matplotlib import font_manager
 from dnaclass.errors import clipped
 from dnaclass.families.registry import methods
 from dnaclass.formats.texts import encode
+from dnaclass.model.fitted import FittedModel
 
 # Okabe and Ito's palette for colour-blind readers. Colour is never the only cue.
 CLASS_STYLES = list(
@@ -26,6 +27,7 @@ _LINE_STYLES = [  # colour, marker, line
     ("#D55E00", "P", (0, (7, 2, 1, 2, 1, 2))),
     ("#999933", "X", (0, (9, 3))),
 ]
+DASHES = ["-", "--", "-.", ":"] * 2
 BLUE, GREY = CLASS_STYLES[0][0], "#999999"
 _FONTS = (
     *("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei"),
@@ -37,6 +39,11 @@ Label: TypeAlias = Callable[[str], str]  # makes a user's name fit for a figure
 
 def method_style(method: str) -> tuple[str, str, Any]:
     return _LINE_STYLES[methods().index(method) % len(_LINE_STYLES)]
+
+
+def leaf(name: str, model: FittedModel) -> str:
+    """A lineage is known by its last name."""
+    return name.rpartition(";")[2] if model.ranks else name
 
 
 @cache

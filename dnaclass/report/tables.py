@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dnaclass.jobs.answers import AnswerLists
+from dnaclass.model.facts import Measure
 from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Ints
 
 MOST_ROWS = 100
 _TOP_FEATURES = 15
+_LIST_LETTERS = 4000
 
 
 @dataclass
@@ -18,6 +21,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     total: int = 0  # the rows of the whole table, if these are only some
+    most_letters: int = 120  # in a cell
 
 
 def largest(counts: Ints, most: int = MOST_ROWS) -> Ints:
@@ -25,6 +29,21 @@ def largest(counts: Ints, most: int = MOST_ROWS) -> Ints:
     return (
         np.arange(len(counts)) if len(counts) <= most else np.argsort(-counts, stable=True)[:most]
     )
+
+
+def answer_table(answers: dict[str, AnswerLists]) -> Table:
+    """Each method's answers as the textbook lists them. It has no rows for a large run."""
+    rows = [
+        [series, method, name, ", ".join(ids)]
+        for method, each in answers.items()
+        for series, lists in each.groups()
+        for name, ids in lists.items()
+    ]
+    series = list(dict.fromkeys(row[0] for row in rows))
+    rows.sort(key=lambda row: series.index(row[0]))
+    first = 0 if any(series) else 1
+    header = ["of", "method", "class", "records"][first:]
+    return Table("The answers", header, [row[first:] for row in rows], most_letters=_LIST_LETTERS)
 
 
 def model_tables(model: FittedModel) -> list[Table]:
@@ -49,4 +68,20 @@ def model_tables(model: FittedModel) -> list[Table]:
             ["method", "features", "records", "accuracy"],
             methods,
         ),
+        _measure_table("rank", model.validation.ranks),
+        _measure_table("length", model.validation.bands),
     ]
+
+
+def _measure_table(scope: str, measures: list[Measure]) -> Table:
+    rows = [
+        [
+            each.scope,
+            each.records,
+            f"{each.accuracy:.1%}",
+            "{:.1%} to {:.1%}".format(*each.interval),
+        ]
+        for each in measures
+    ]
+    header = [scope, "records", "accuracy", "95% interval"]
+    return Table(f"The model's held-out accuracy by {scope}", header, rows)

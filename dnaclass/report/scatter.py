@@ -1,0 +1,199 @@
+"""Training and new records with the methods' boundaries: in a plane, or along one feature."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from dnaclass.formats.texts import decode
+from dnaclass.jobs.compare import Comparison
+from dnaclass.report.boundaries import Slice, own_axes, plane_of
+from dnaclass.report.callouts import name_points
+from dnaclass.report.layout import shared_legend
+from dnaclass.report.style import CLASS_STYLES, GREY, Label, leaf, method_style
+from dnaclass.runtime.arrays import Array, Flags, Floats, Ints
+
+NAMED = 10
+_FEW = 3  # new records, which are all named
+_MOST_MISPLACED = 0.1  # a line that is wrong for a larger share of the records would mislead
+_GRID = 240
+
+
+class Scatter:
+    def __init__(self, comparison: Comparison, rows: Array, label: Label) -> None:
+        self.model, self.methods = comparison.model, comparison.methods
+        self.plane, self.features = plane_of(self.model), own_axes(self.model)
+        self.rows, self.label = rows, label
+        self.disputed = rows[rows["disputed"]]
+        self.slices: dict[str, Slice] = {}
+        self.misplaced = np.zeros(len(rows), np.bool_)
+        self._remarks = [self._admit(*each) for each in enumerate(self.methods)]
+
+    def _admit(self, column: int, method: str) -> str:
+        """Keep the method's boundary if it is truthful enough, and say how truthful."""
+        if len(self.model.classes) > len(CLASS_STYLES):
+            return "There are too many classes to draw boundaries or to colour each."
+        if not (found := Slice.of(self.model, method)):
+            return f"No line for {method}: its boundary cannot be drawn in this plane."
+        wrong = found.misplaces(self.rows["point"], self.rows["nearest"][:, column])
+        if wrong.sum() > _MOST_MISPLACED * len(wrong):
+            return f"No line for {method}: it would put {wrong.sum():,} records on the wrong side."
+        self.slices[method] = found
+        self.misplaced |= wrong
+        if found.is_exact:
+            return f"The {method} line is exact."
+        return (
+            f"The {method} line is a slice of its boundary: records lie off the plane, and "
+            + (f"{wrong.sum():,} (crossed)" if wrong.any() else "none of those compared")
+            + " ended up on its wrong side."
+        )
+
+    @property
+    def _points(self) -> Floats:
+        return np.vstack([self.plane.points, self.rows["point"]])
+
+    @property
+    def needs_close_up(self) -> bool:
+        """Several disputed records crowd a small part of the plane."""
+        if len(self.disputed) <= _FEW or len(self.features) == 1:
+            return False
+        shares = np.ptp(self.disputed["point"], axis=0) / np.ptp(self._points, axis=0).clip(1e-300)
+        return bool(0 < shares.max() < 0.5)
+
+    def whole(self, axes: Axes) -> str:
+        named = self.rows if len(self.rows) <= _FEW else self.disputed
+        named = named[: NAMED * (len(named) <= NAMED)]
+        if len(self.features) == 1 and len(self.model.classes) <= len(CLASS_STYLES):
+            seen = self._densities(axes, named)
+        else:
+            self._plane(axes, self._points, named)
+            seen = "Records on their own axes." if self.features else "Records seen in a plane."
+        self._legend(axes)
+        own_label = "Training records show their label, not a call, so one may lie across a line."
+        return " ".join([seen, *dict.fromkeys(self._remarks), *[own_label] * bool(self.slices)])
+
+    def close_up(self, axes: Axes) -> str:
+        self._plane(axes, self.disputed["point"], self.disputed[:NAMED])
+        self._legend(axes)
+        return "The disputed records, which lie between the lines unless they are off the plane."
+
+    def _legend(self, axes: Axes) -> None:
+        for method in self.slices:
+            colour, _, line = method_style(method)
+            axes.plot([], [], color=colour, linestyle=line, label=method)
+        shared_legend(axes)
+
+    def _plane(self, axes: Axes, framed: Floats, named: Array) -> None:
+        low, high = framed.min(axis=0), framed.max(axis=0)
+        spread = np.ptp(self.plane.points, axis=0)
+        room = np.maximum(0.08 * (high - low), 0.04 * np.where(spread > 0, spread, 1))
+        (left, bottom), (right, top) = low - room, high + room
+        self._training(axes, self.plane.points)
+        self._new(axes, self.rows["point"])
+        grid = np.meshgrid(np.linspace(left, right, _GRID), np.linspace(bottom, top, _GRID))
+        for method, found in self.slices.items():
+            _boundary(axes, grid, found, method)
+        across, up = self._axis_names()
+        axes.set(xlim=(left, right), ylim=(bottom, top), xlabel=across, ylabel=up)
+        name_points(axes, self._ids(named), named["point"], self._points)
+
+    def _ids(self, rows: Array) -> list[str]:
+        return [self.label(decode(name)) for name in rows["id"]]
+
+    def _densities(self, axes: Axes, named: Array) -> str:
+        values, labels = self.plane.points[:, 0], self.plane.labels
+        means = self.model.anatomy.means[:, 0]
+        is_pooled = all(found.is_linear for found in self.slices.values())
+        spreads = _spreads(values - means[labels], labels, len(means), is_pooled)
+        ends = np.concatenate([self._points[:, 0], means - 3 * spreads, means + 3 * spreads])
+        room = 0.03 * (np.ptp(ends) or 1)
+        across, top = np.linspace(ends.min() - room, ends.max() + room, 8 * _GRID), 0.0
+        for mean, spread, (colour, _) in zip(means, spreads, CLASS_STYLES, strict=False):
+            if spread > 0:
+                density = (
+                    np.exp(-0.5 * ((across - mean) / spread) ** 2) / spread / (2 * np.pi) ** 0.5
+                )
+                axes.plot(across, density, color=colour, lw=1.3)
+                axes.fill_between(across, density, color=colour, alpha=0.12, lw=0, rasterized=True)
+                top = max(top, density.max())
+        top = top or 1.0
+        step = 0.05 * top  # each class has a row of marks beneath the curves, then the new records
+        lowest = -step * (len(means) + 1)
+        trained = np.column_stack([values, -step * (labels + 1)])
+        self._training(axes, trained)
+        self._new(axes, self.rows["point"] * [1, 0] + [0, lowest])
+        for method, found in self.slices.items():
+            colour, _, line = method_style(method)
+            for cut in found.crossings(across):
+                axes.axvline(cut, color=colour, linestyle=line, lw=1.5)
+        axes.set(
+            xlim=across[[0, -1]], ylim=(lowest - step * (1 + 2 * bool(len(named))), 1.08 * top)
+        )
+        axes.set_yticks([tick for tick in axes.get_yticks() if 0 <= tick <= 1.08 * top])
+        axes.set(xlabel=self.label(self.features[0]), ylabel="Density")
+        name_points(axes, self._ids(named), named["point"] * [1, 0] + [0, lowest], trained)
+        variance = "the pooled variance" if is_pooled else "its own variance"
+        return f"Each class's normal density, with {variance}, above the records."
+
+    def _axis_names(self) -> list[str]:
+        variates = self.plane.variates
+        if self.features:
+            return [*map(self.label, self.features), ""][:2]
+        if not self.model.drawn_scorer.features:
+            if variates:
+                return ["Difference of the class scores, centred", "GC content, centred"]
+            return [f"Principal axis {n} of the scores" for n in (1, 2)]
+        if variates == 1:
+            return ["Fisher's axis", "Main remaining direction"]
+        return [f"{'Canonical variate' if variates else 'Principal axis'} {n}" for n in (1, 2)]
+
+    def _training(self, axes: Axes, points: Floats) -> None:
+        classes, size = self.model.classes, 40 if len(points) < 100 else 16
+        if len(classes) > len(CLASS_STYLES):
+            dots(axes, points, "training", c=CLASS_STYLES[4][0], marker="^", s=size)
+            return
+        for index, (name, (colour, marker)) in enumerate(zip(classes, CLASS_STYLES, strict=False)):
+            name = f"training: {self.label(leaf(name, self.model))}"
+            dots(axes, points[self.plane.labels == index], name, c=colour, marker=marker, s=size)
+
+    def _new(self, axes: Axes, points: Floats) -> None:
+        def some(chosen: Flags, name: str, **style: Any) -> None:
+            if chosen.any():
+                dots(axes, points[chosen], name, **style)
+
+        disputed = self.rows["disputed"]
+        agreed = "methods agree" if len(self.methods) > 1 else "classified"
+        # A crowd is drawn small and beneath the training records, which it would hide.
+        size, layer = (1.0, 1.2) if len(disputed) < 500 else (0.4, 0.8)
+        if len(disputed) <= _FEW:
+            some(~disputed, agreed, c="k", marker="*", s=90, zorder=layer)
+        else:
+            some(~disputed, agreed, c=GREY, s=12 * size, zorder=0.7)
+        hollow = {"c": "none", "edgecolors": "k", "marker": "D", "zorder": layer}
+        size *= 1 + (disputed.sum() <= NAMED)
+        some(disputed, "methods disagree", s=18 * size, lw=0.7, **hollow)
+        cross = {"c": "#CC3311", "marker": "x", "zorder": 1.6}
+        some(self.misplaced, "off the plane, across a line", s=30 * size, lw=0.9, **cross)
+
+
+def _spreads(deviations: Floats, labels: Ints, classes: int, is_pooled: bool) -> Floats:
+    squares = np.bincount(labels, deviations**2, classes)
+    freedom = np.maximum(np.bincount(labels, minlength=classes) - 1, 0)
+    if is_pooled:
+        return np.full(classes, np.sqrt(squares.sum() / max(1, freedom.sum())))
+    return np.sqrt(squares / np.maximum(1, freedom))
+
+
+def dots(axes: Axes, points: Floats, name: str, **style: Any) -> None:
+    """Crowds become pixels, which keeps vector files small."""
+    axes.scatter(*points.T, label=name, rasterized=len(points) > 300, **{"lw": 0, **style})
+
+
+def _boundary(axes: Axes, grid: tuple[Floats, ...], found: Slice, method: str) -> None:
+    colour, _, line = method_style(method)
+    costs = found.costs(np.stack(grid, axis=-1))
+    nearest = costs.argmin(axis=-1)
+    for one, two in combinations(np.unique(nearest), 2):
+        gap = np.where(np.isin(nearest, [one, two]), costs[..., one] - costs[..., two], np.nan)
+        axes.contour(*grid, gap, [0], colors=colour, linestyles=[line], linewidths=1.5)
