@@ -21,7 +21,7 @@ from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.compare import Comparison, Votes
 from dnaclass.jobs.evaluate import evaluate
 from dnaclass.report.boundaries import Slice
-from dnaclass.report.disputes import NAMED, DisputeFigure
+from dnaclass.report.scatter import NAMED, Scatter
 from dnaclass.report.output import write_plot, write_report
 from dnaclass.report.sample import DRAWN, LISTED
 from dnaclass.report.style import drawable, readable
@@ -96,7 +96,7 @@ def test_every_record_across_a_drawn_line_is_crossed(contest):
     sides = [each.scorer.rule.costs(features).argmin(1) for each in contest.classifiers.values()]
     across = np.transpose(sides) != sample["nearest"]
     assert across.any(axis=0).tolist() == [False, True, False]
-    assert (DisputeFigure(view.comparison, sample, readable).misplaced == across[:, 1]).all()
+    assert (Scatter(view.comparison, sample, readable).misplaced == across[:, 1]).all()
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_classify_figure_counts_every_row(contest):
 def test_evaluate_figure_shows_the_mistake_on_a4(contest):
     sources = [Source(str(DATA / "training.fasta"))]
     view = EvaluateView(evaluate(contest, sources, EvaluateOptions(method="euclid")))
-    (matrix, _, coverage), _ = drawn(view)
+    (matrix, *_, coverage), _ = drawn(view)
     assert matrix.images[0].get_array().tolist() == [[0.9, 0.1], [0, 1]]
     assert coverage.lines[0].get_xydata()[-1].tolist() == [1, 0.95]
     assert view.tables()[2].rows == [["A", "B", 1]]

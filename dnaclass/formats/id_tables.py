@@ -2,15 +2,16 @@
 
 import io
 import logging
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from dnaclass.errors import DnaclassError, clipped, counted, some
 from dnaclass.formats.rank_names import RANKS, rank_called
-from dnaclass.formats.reader import refuse_binary
-from dnaclass.formats.stream import Source, Stream, open_stream
+from dnaclass.formats.reader import open_text
+from dnaclass.formats.stream import Source, Stream
 from dnaclass.formats.table import TableBatch, read_table
 from dnaclass.formats.table_layout import Layout, find_layout
 from dnaclass.formats.texts import decode
@@ -31,19 +32,24 @@ class IdTable(NamedTuple):
     columns: str  # which were read, in words; "" if the table has no header
 
 
-def read_id_table(path: str, value_names: tuple[str, ...]) -> dict[str, str]:
+def beside(inputs: Sequence[Source], path: str | os.PathLike[str]) -> Source:
+    """A table that is read with the encoding and sheet of the inputs."""
+    return inputs[0].beside(os.fspath(path)) if inputs else Source(os.fspath(path))
+
+
+def read_id_table(path: str | Source, value_names: tuple[str, ...]) -> dict[str, str]:
     """ID -> value, from the columns with known names, else from the first two."""
     return _read(path, value_names, str.strip).values
 
 
-def read_label_table(path: str, column: str | None, key: Callable[[str], str]) -> IdTable:
+def read_label_table(path: Source, column: str | None, key: Callable[[str], str]) -> IdTable:
     """A column for each rank gives lineages. An ID may recur if its labels have one `key`."""
     return _read(path, (column,) if column else LABEL_NAMES, key)
 
 
-def _read(path: str, value_names: tuple[str, ...], key: Callable[[str], str]) -> IdTable:
-    stream = _without_comments(path)
-    layout = find_layout(stream)
+def _read(source: str | Source, value_names: tuple[str, ...], key: Callable[[str], str]) -> IdTable:
+    stream = _without_comments(source)
+    path, layout = stream.name, find_layout(stream)
     if layout is None or len(layout.names) < 2:
         raise DnaclassError(
             f"{path} is not a table of two columns. Give an ID and its {value_names[0]} on "
@@ -67,18 +73,15 @@ def _read(path: str, value_names: tuple[str, ...], key: Callable[[str], str]) ->
     return IdTable(values.by_id, f"the column{'s' * bool(ranks)} {names}" * has_header)
 
 
-def _whole_text(path: str) -> bytes:
-    with open_stream(Source(path)) as stream:
-        refuse_binary(stream)
-        while not stream.head_is_all:
-            stream.extend_head()
-    return stream.head
+def _whole_text(source: str | Source) -> tuple[str, bytes]:
+    with open_text(Source(source) if isinstance(source, str) else source) as stream:
+        return stream.name, b"".join(stream.chunks())
 
 
-def _without_comments(path: str) -> Stream:
+def _without_comments(source: str | Source) -> Stream:
     """QIIME 2 allows them between any rows. Their lines stay, empty, to keep the numbering."""
-    text = _whole_text(path)
-    return Stream(path, io.BytesIO(_COMMENT.sub(b"", text) if b"#" in text else text))
+    name, text = _whole_text(source)
+    return Stream(name, io.BytesIO(_COMMENT.sub(b"", text) if b"#" in text else text))
 
 
 class _Values:
@@ -128,6 +131,13 @@ def rank_columns(layout: Layout) -> dict[str, int]:
     return {} if _lineage_column(layout) is not None else ranks
 
 
+def taxon_column(layout: Layout, usual: int | None) -> int | None:
+    """A column of taxa serves if there is no usual one, or if `class` stands among other ranks."""
+    has_ranks = set(map(rank_called, layout.names)) - {None, "class"}
+    named = layout.find("label", *_LINEAGE_NAMES) if usual is None or has_ranks else None
+    return usual if named is None else named
+
+
 def _lineage_column(layout: Layout) -> int | None:
     column = layout.find(*_LINEAGE_NAMES)
     if column is None or not any(";" in "".join(row[column:][:1]) for row in layout.sample):
@@ -152,8 +162,10 @@ def _columns(layout: Layout, value_names: tuple[str, ...]) -> tuple[int, int, bo
     """
     id_column = layout.find(*_ID_NAMES)
     value_column = layout.find(*value_names)
-    if value_names == LABEL_NAMES and set(map(rank_called, layout.names)) - {None, "class"}:
-        value_column = layout.find("label", *_LINEAGE_NAMES, "class")
+    if value_names == LABEL_NAMES:
+        value_column = taxon_column(layout, value_column)
+    elif value_column is None and value_names[0].isdecimal():
+        value_column = layout.require([value_names[0]], "Check --label-column.")[0]
     has_header = id_column is not None or layout.has_row_names
     others = [i for i, name in enumerate(layout.names) if name and i != value_column]
     if id_column is None:
@@ -175,9 +187,10 @@ def _columns(layout: Layout, value_names: tuple[str, ...]) -> tuple[int, int, bo
     return id_column, value_column, has_header
 
 
-def read_id_list(path: str) -> set[str]:
+def read_id_list(path: str | Source) -> set[str]:
     """One ID on each line."""
-    lines = decode(_whole_text(path)).splitlines()
+    name, text = _whole_text(path)
+    lines = decode(text).splitlines()
     if ids := {line.strip(' \t,;"').removeprefix(">") for line in lines} - {""}:
         return ids
-    raise DnaclassError(f"{path} is empty. List one ID on each line.")
+    raise DnaclassError(f"{name} is empty. List one ID on each line.")

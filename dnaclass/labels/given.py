@@ -3,15 +3,21 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from dnaclass.errors import DnaclassError, counted, some
 from dnaclass.formats import bundled
 from dnaclass.formats.batch import SequenceBatch
-from dnaclass.formats.id_tables import lineages_in, rank_columns, read_label_table
-from dnaclass.formats.table import TableBatch
+from dnaclass.formats.id_tables import (
+    beside,
+    lineages_in,
+    rank_columns,
+    read_label_table,
+    taxon_column,
+)
+from dnaclass.formats.stream import Source
 from dnaclass.labels.headers import matches
 from dnaclass.labels.lineages import label_key
 from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
@@ -39,8 +45,8 @@ class LabelsById(LabelSource):
         self._first_ids: list[str] = []
 
     @classmethod
-    def of_table(cls, path: str, column: str | None) -> "LabelsById":
-        table = read_label_table(path, column, label_key)
+    def of_table(cls, source: Source, column: str | None) -> "LabelsById":
+        table, path = read_label_table(source, column, label_key), source.name
         return cls(path, f"the table {path}", table.values, table.columns)
 
     @classmethod
@@ -102,12 +108,12 @@ class LabelList(LabelSource):
         return []
 
 
-def given_labels(labels: Any, column: str | None) -> list[LabelSource]:
+def given_labels(labels: Any, column: str | None, inputs: Sequence[Source]) -> list[LabelSource]:
     """The source for the option `labels`, if it is given."""
     if labels is None:
         return []
     if isinstance(labels, str | os.PathLike):
-        return [LabelsById.of_table(os.fspath(labels), column)]
+        return [LabelsById.of_table(beside(inputs, labels), column)]
     if isinstance(labels, Mapping):
         return [LabelsById.of_mapping(labels)]
     return [LabelList(labels)]
@@ -131,16 +137,16 @@ class Column(LabelSource):
         self._chosen, self._usual = chosen, usual
 
     def read(self, records: Unlabelled) -> Found | None:
-        table = records.batch
-        if not isinstance(table, TableBatch):
+        table = records.batch.table
+        if table is None:
             return None
         layout = table.layout
         if table is not records.batch and not self._chosen and (ranks := rank_columns(layout)):
             names = ", ".join(layout.names[column] for column in ranks.values())
             return Found.for_each(f"the columns {names}", lineages_in(table, ranks))
-        column = layout.find(self._usual, "class")
-        if self._chosen:
-            column = layout.require([self._chosen], "Name the column with --label-column.")[0]
+        column = layout.label_column(self._chosen, self._usual)
+        if table is not records.batch and not self._chosen:
+            column = taxon_column(layout, column)
         if column is None:
             return None
         return Found(f"the column {layout.names[column]}", *table.labels(column))
@@ -150,6 +156,21 @@ class NamedInput(LabelSource):
     def read(self, records: Unlabelled) -> Found | None:
         label = records.source.label
         return Found.for_all("NAME=PATH", label, records) if label else None
+
+
+class Folders(LabelSource):
+    basis = Basis.FOLDER
+
+    def read(self, records: Unlabelled) -> Found | None:
+        source = records.source
+        if source.folder_class == "":
+            example = os.path.join(source.folder or "", "train")
+            raise DnaclassError(
+                f"{source.name} is in a folder that names a split of the data, not a class. Name "
+                f"the folder that holds the classes, such as {example}."
+            )
+        name = source.folder_class
+        return Found.for_all("the folder names", name, records) if name else None
 
 
 class ContestNumbers(LabelSource):

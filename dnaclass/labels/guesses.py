@@ -9,7 +9,6 @@ from collections import Counter
 
 import numpy as np
 
-from dnaclass.formats.table import TableBatch
 from dnaclass.labels.advice import Advice, file_label, repeat
 from dnaclass.labels.headers import matches
 from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
@@ -111,8 +110,8 @@ class FieldAfterId(LabelSource):
         self._problem = ""
 
     def read(self, records: Unlabelled) -> Found:
-        if isinstance(records.batch, TableBatch):
-            raise self._advice.no_column(records.batch.layout)
+        if records.batch.table is not None:
+            raise self._advice.no_column(records.batch.table.layout)
         self._advice.note(records.headers)
         self._problem = f"cannot tell the classes of the records in {records.source.name}"
         fields = self._fields.add(records)

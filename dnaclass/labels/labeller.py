@@ -23,16 +23,19 @@ from dnaclass.settings import LabelOptions
 __all__ = ["CONTEST_NUMBERS", "DROPPED", "UNLABELLED", "Labeller", "stated_sources"]
 
 
-def stated_sources(options: LabelOptions, usual_column: str = "class") -> list[LabelSource]:
+def stated_sources(
+    options: LabelOptions, usual_column: str = "class", inputs: Sequence[Source] = ()
+) -> list[LabelSource]:
     """The label sources that involve no guess, in the order in which they are tried."""
     return [
-        *given.given_labels(options.labels, options.label_column),
+        *given.given_labels(options.labels, options.label_column, inputs),
         *([given.Pattern(options.label_regex)] if options.label_regex else []),
         given.Column(options.label_column, usual_column),
         given.NamedInput(),
         given.ContestNumbers(),
         Tags(),
         ReferenceHeaders(),
+        given.Folders(),
     ]
 
 
@@ -53,7 +56,7 @@ class Labeller:
     ) -> None:
         self._options, self._advice = options, Advice(sources, command)
         self._label_sources = [
-            *stated_sources(options, usual_column),
+            *stated_sources(options, usual_column, sources),
             FileNames(self._advice),
             FieldAfterId(self._advice),
         ]
@@ -104,9 +107,11 @@ class Labeller:
         for other, source in self._used.items():
             if source is records.source and other is not label_source:
                 raise self._advice.unclear(f"only some of the records have {found.where}")
-            if {other.basis, label_source.basis} == {Basis.RECORDS, Basis.FILE_NAME}:
-                if other.basis is Basis.FILE_NAME:
+            if Basis.USER not in (other.basis, label_source.basis):
+                if label_source.basis.value < other.basis.value:
                     raise self._mixed(records.source, found.where, source)
+                if label_source.basis is other.basis:
+                    continue
                 if getattr(self._options, "missing", None) != "omit":
                     raise self._mixed(source, self.reading, records.source)
                 return other, Found.for_all(found.where, "", records)

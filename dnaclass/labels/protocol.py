@@ -54,11 +54,12 @@ class Found:
 
 
 class Basis(enum.Enum):
-    """Whose word the labels are."""
+    """Whose word the labels are, from the strongest down."""
 
     USER = enum.auto()  # an option or an argument
     RECORDS = enum.auto()  # the records carry them
-    FILE_NAME = enum.auto()  # a guess, which holds only if no input has labels of its own
+    FOLDER = enum.auto()  # these two hold only if no input has labels of another basis
+    FILE_NAME = enum.auto()
 
 
 class LabelSource:

@@ -22,7 +22,7 @@ def share(part: float, whole: float) -> str:
 def shares(axes: Axes, names: list[str], counts: list[int], coloured: int) -> None:
     """The bars after the first `coloured` are leftovers, and are grey."""
     total, colours = sum(counts), [BLUE] * coloured + [GREY] * (len(names) - coloured)
-    bars = axes.barh(range(len(names)), np.divide(counts, max(1, total)), 0.7, color=colours)
+    bars = axes.barh(range(len(names)), np.divide(counts, max(1, total)), 0.6, color=colours)
     axes.bar_label(bars, [f"{count:,}" for count in counts], padding=3)
     axes.set_yticks(range(len(names)), names)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

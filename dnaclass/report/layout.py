@@ -1,6 +1,7 @@
 """Figures made of panels: the page shows all that apply, and --plot the chosen ones."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
@@ -12,6 +13,7 @@ from dnaclass.report.style import Label
 
 _ALONE = (6.4, 5.0)  # inches
 _ROW_INCHES, _WIDTH_INCHES = 4.4, 12.0
+_LETTERS_PER_INCH = 13
 _COLUMNS = 6  # which both two and three panels fill
 
 
@@ -65,6 +67,7 @@ def shared_legend(axes: Axes) -> None:
     figure = axes.get_figure(root=True)
     if figure and not figure.legends:
         handles, names = axes.get_legend_handles_labels()
-        letters = max(map(len, names), default=0) + 10
-        columns = max(1, min(len(names), int(figure.get_figwidth() * 14 / letters)))
-        figure.legend(handles, names, loc="outside upper center", ncols=columns, handlelength=3)
+        letters = sum(map(len, names)) / max(1, len(names)) + 14  # of a usual entry, with its key
+        rows = max(1, math.ceil(len(names) * letters / (_LETTERS_PER_INCH * figure.get_figwidth())))
+        columns = max(1, math.ceil(len(names) / rows))
+        figure.legend(handles, names, loc="outside upper center", ncols=columns, columnspacing=1)

@@ -1,5 +1,7 @@
 """How far each method puts each record from its boundary."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -28,8 +30,8 @@ class Margins:
 
     def _legend(self, axes: Axes) -> None:
         """On the title's line, to the right."""
-        place = {"loc": "lower right", "bbox_to_anchor": (1, 0.99), "borderaxespad": 0}
-        axes.legend(ncols=3, handletextpad=0, columnspacing=0.6, **place)
+        tight: dict[str, Any] = {"borderaxespad": 0, "handletextpad": 0, "columnspacing": 0.6}
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.99), ncols=3, **tight)
 
     def of_all(self, axes: Axes) -> str:
         rows, places = self.rows, np.arange(len(self.rows))
@@ -58,5 +60,5 @@ class Margins:
         axes.axvline(0, color="#666666", linewidth=0.8)
         axes.set(xlabel=self._name(), ylim=(len(named) - 0.5, -0.5))
         self._legend(axes)
-        which = "first " * (self.rows["disputed"].sum() > NAMED)
+        which = "first " * bool(self.rows["disputed"].sum() > NAMED)
         return f"The margins of the {which}disputed records."

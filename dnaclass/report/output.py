@@ -27,6 +27,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.titlesize": 11,
     "legend.frameon": False,
     "legend.fontsize": 9,
+    "legend.handlelength": 2.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }

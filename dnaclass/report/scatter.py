@@ -114,7 +114,12 @@ class Scatter:
                 density = (
                     np.exp(-0.5 * ((across - mean) / spread) ** 2) / spread / (2 * np.pi) ** 0.5
                 )
-                axes.plot(across, density, color=colour, lw=1.3)
+                axes.plot(
+                    across,
+                    np.where(density > 1e-3 * density.max(), density, np.nan),
+                    color=colour,
+                    lw=1.3,
+                )
                 axes.fill_between(across, density, color=colour, alpha=0.12, lw=0, rasterized=True)
                 top = max(top, density.max())
         top = top or 1.0
@@ -163,7 +168,7 @@ class Scatter:
                 dots(axes, points[chosen], name, **style)
 
         disputed = self.rows["disputed"]
-        agreed = "methods agree" if len(self.methods) > 1 else "classified"
+        agreed = "methods agree" if len(self.methods) > 1 else "new records"
         # A crowd is drawn small and beneath the training records, which it would hide.
         size, layer = (1.0, 1.2) if len(disputed) < 500 else (0.4, 0.8)
         if len(disputed) <= _FEW:

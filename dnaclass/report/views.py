@@ -101,7 +101,7 @@ class ClassifyView(Panelled):
         if len(depths := taxonomy.depths[shown]) and np.ptp(depths):
             names = [f"{name} ({taxonomy.ranks[d]})" for name, d in zip(names, depths, strict=True)]
         if rest := int(records.sum()) - sum(counts):
-            names.append(counted(np.count_nonzero(records) - len(shown), "other class"))
+            names.append(counted(int(np.count_nonzero(records)) - len(shown), "other class"))
             counts.append(rest)
         counts.append(int(self.counts.records[-1]))
         charts.shares(axes, [*names, UNCLASSIFIED], counts, len(shown))
@@ -120,9 +120,10 @@ class ClassifyView(Panelled):
             [names[i], records[i], share(records[i], records.sum()), bases[i]][: len(header)]
             for i in [*self._listed(MOST_ROWS - 1), -1]
         ]
+        present = int(np.count_nonzero(records[:-1])) + 1
         notes = [row for row in zip(NOTES, self.notes, strict=True) if row[1]]
         return [
-            Table("Classes", header, classes, np.count_nonzero(records[:-1]) + 1, _LINEAGE_LETTERS),
+            Table("Classes", header, classes, present, _LINEAGE_LETTERS),
             Table("Why records are unclassified", ["note", "records"], notes),
             answer_table({self.method: self.answers}),
         ]
