@@ -21,6 +21,7 @@ MAX_DENSE_K = 6
 MAX_TABULATED_K = 8
 MAX_PATTERN_SPAN = 24
 MAX_FOLDS = 100
+MAX_TOP = 1_000
 MAX_CLASSES = 100_000
 
 Path: TypeAlias = str | PathLike[str]
@@ -185,8 +186,23 @@ class CompareOptions:
     method: str | Sequence[str] = ()
     all: bool = False
     scores: bool = False
+    with_filename: bool = False
     id_column: str | None = None
     threads: int | None = None
+
+
+@dataclass(kw_only=True)
+class ExplainOptions:
+    """How calls are explained."""
+
+    method: str | None = None
+    top: int = 5
+    per_base: bool = False
+    id_column: str | None = None
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        require(1 <= self.top <= MAX_TOP, f"--top must be from 1 to {MAX_TOP:,}")
 
 
 def _checked_rank(rank: int | str | None) -> int | str | None:

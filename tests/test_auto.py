@@ -11,11 +11,14 @@ import pytest
 from conftest import DATA, labelled_fasta, random_dna, reverse_complement
 from scipy.sparse import csr_array
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
 
 import dnaclass
 from dnaclass.families.interface import Candidate
+from dnaclass.numerics.blending import blending
 from dnaclass.numerics.optimal_scoring import OptimalScoring
 from dnaclass.numerics.sparse_matrix import SparseMatrix
+from dnaclass.runtime import kernel
 from dnaclass.training import search
 
 
@@ -239,3 +242,61 @@ def test_textbook_rules_answer_always_unless_asked_not_to():
         {name: draw(100, 400, 0) for name, draw in KNOWN.items()}, outlier_rate=0.02
     )
     assert asked.classify("A" * 400)["note"].tolist() == ["outlier"]
+
+
+def test_named_word_methods_take_both_strands_unless_the_strand_is_the_signal():
+    rng = random.Random(0)
+    genes = {name: random_dna(200, rng=rng) for name in "abc"}
+    reads = {name: [gene[at : at + 80] for at in range(0, 120, 4)] for name, gene in genes.items()}
+    model = dnaclass.train(reads, k=6, method="bayes")
+    assert "both strands" in str(model.classifier(None))
+    assert model.classify(map(reverse_complement, genes.values()))["class"].tolist() == list("abc")
+    sense = {
+        "plus": reads["a"] + reads["b"],
+        "minus": [reverse_complement(r[1:]) for r in reads["a"] + reads["b"]],
+    }
+    for method in ("bayes", "fisher"):
+        assert "forward strand" in str(dnaclass.train(sense, k=7, method=method).classifier(None))
+
+
+@pytest.mark.parametrize("method", ["fisher", "bayes"])
+def test_long_words_on_the_contest_call_both_classes(method):
+    found = dnaclass.train(DATA / "training.fasta", k=8).classify(
+        DATA / "artificial.fasta", method=method
+    )
+    assert {"A21", "A24", "A26", "A28", "A38", "A40"} <= set(found["id"][found["nearest"] == "B"])
+    assert {"A22", "A23", "A27", "A29", "A34", "A37"} <= set(found["id"][found["nearest"] == "A"])
+
+
+def test_sparse_fisher_gives_the_same_digits_interpreted_and_compiled(monkeypatch):
+    model, found = (
+        dnaclass.train(labelled_fasta({"a": 0.4, "b": 0.5, "c": 0.6}), k=7, method="fisher"),
+        [],
+    )
+    for threshold in (math.inf, 0):
+        monkeypatch.setattr(kernel, "compile_after", threshold)
+        found.append(model.classify(labelled_fasta({"q": 0.5}, 5, seed=1), scores=True)["score_a"])
+    assert found[0].tolist() == found[1].tolist()
+
+
+def test_a_small_class_beside_a_large_one_is_found():
+    training = {"large": species(1, 25)(900, 300, 0), "small": species(2, 25)(40, 300, 0)}
+    model = dnaclass.train(training, auto=True, prior="equal")
+    assert np.mean(model.classify(species(2, 25)(200, 300, 1))["nearest"] == "small") > 0.8
+
+
+def test_every_band_is_reported_with_an_interval():
+    bands = dnaclass.train(DATA / "training.fasta", auto=True).inspect()["bands"]
+    assert [band["records"] for band in bands] == [4] * 3
+    assert all(band["interval"][0] < 0.52 for band in bands)
+
+
+def test_blending_finds_the_weights_and_offsets_of_logistic_regression():
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=4000)
+    leads = random.normal(size=(4000, 2)) * [1, 5] + labels[:, None] * [1, 3] + [2, 0]
+    costs = [np.column_stack([lead, 0 * lead]) for lead in leads.T]
+    found = blending(costs, labels, np.full(4000, 1 / 4000), with_offsets=True)
+    oracle = LogisticRegression(C=1e6).fit(leads, labels)
+    np.testing.assert_allclose(found.weights, oracle.coef_[0], rtol=0.02)
+    assert found.offsets[0] - found.offsets[1] == pytest.approx(oracle.intercept_[0], rel=0.02)

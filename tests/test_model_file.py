@@ -15,7 +15,8 @@ from dnaclass.errors import DnaclassError
 from dnaclass.model import archive
 
 QUERY = DATA / "artificial.fasta"
-KEPT = sorted((ROOT / "tests" / "models").glob("*.dnaclass"))
+MODELS = ROOT / "tests" / "models"
+KEPT = sorted(MODELS.glob("*.dnaclass"))
 
 
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: path.stem)
@@ -95,3 +96,40 @@ def test_the_unpacked_size_has_a_limit(content, monkeypatch):
 
 def test_a_missing_model():
     assert "cannot read the model m: No such file" in refusal("classify", QUERY, "-m", "m")
+
+
+@pytest.mark.parametrize("path", sorted(MODELS.glob("format1-*.dnaclass")), ids=lambda p: p.stem)
+def test_a_migrated_model_saves_whole_in_the_current_format(path):
+    old = dnaclass.load(path)
+    old.save("again")
+    new, query = dnaclass.load("again"), QUERY if old.takes_sequences else DATA / "drought.csv"
+    assert json.dumps(new.inspect()) == json.dumps(old.inspect())
+    pd.testing.assert_frame_equal(
+        *(pd.DataFrame(m.classify(query, scores=True)) for m in (old, new))
+    )
+
+
+def test_large_arrays_are_mapped_aligned_and_checked(monkeypatch):
+    monkeypatch.setattr(archive, "_LEAST_MAPPED_BYTES", 1000)
+    trained = dnaclass.train(DATA / "training.fasta", k=8, method="bayes")
+    trained.save("m")
+    weights = dnaclass.load("m").classifier(None).scorer.weights
+    assert not weights.flags.writeable and not weights.ctypes.data % 64
+    assert (weights == trained.classifier(None).scorer.weights).all()
+    content = bytearray(Path("m").read_bytes())
+    content[content.index(weights.tobytes()) + 9] ^= 1
+    assert "checksum" in refusal("inspect", write("flipped", content)).replace("CRC", "checksum")
+
+
+@pytest.mark.parametrize("edited", [[], [1, 2, 3, 4, 5, 6, 7], ["x"], None])
+def test_edited_outlier_limits(edited):
+    call("train", "--outlier-rate", 0.1, "-o", "m")
+
+    def change(document):
+        document["model"]["state"]["outlier_test"]["state"]["limits"]["state"]["lengths"] = edited
+
+    assert "damaged" in refusal("classify", QUERY, "-m", edit(change))
+
+
+def test_a_newer_part_asks_for_an_upgrade(content):
+    assert "Upgrade dnaclass" in refusal("inspect", edit(lambda d: d["model"].update(version=99)))

@@ -13,7 +13,7 @@ import dnaclass
 from dnaclass.families import gaussian
 from dnaclass.formats.sources import as_sources
 from dnaclass.settings import TrainOptions
-from dnaclass.training import dataset, folds
+from dnaclass.training import dataset, fitting, folds
 from dnaclass.training.intake import Intake
 from dnaclass.training.spool import Spool
 
@@ -218,3 +218,51 @@ def test_inspect_gives_the_textbooks_fisher_direction():
     )
     assert found["priors"] == {"A": 0.5, "B": 0.5}
     assert found["held_out"]["fisher"]["wrong_ids"] == ["A4", "A17"]
+
+
+@pytest.mark.parametrize("options", [{}, {"auto": True}])
+def test_one_more_base_changes_nothing_much(options):
+    rng, found = random.Random(0), []
+    others = [random_dna(5_000, gc, rng) for gc in [0.4] * 3 + [0.6] * 4]
+    for length in (10_000, 10_001, 100_000, 100_001):
+        table, plan = dealt(
+            [random_dna(length, 0.4, rng), *others], labels=list("aaaabbbb"), **options
+        )
+        found.append((len(table), plan.scheme))
+    assert found[0] == found[1] and found[2] == found[3]
+    assert found[2][0] == (135 if options else 8)
+
+
+def test_pieces_are_no_prior():
+    rng = random.Random(0)
+    genomes = {"large": random_dna(60_000, 0.5, rng), "small": random_dna(6_000, 0.45, rng)}
+    assert dnaclass.train(genomes, method="lda").priors == [0.5, 0.5]
+    assert dnaclass.train(genomes, method="lda", prior="proportional").priors[0] == 60 / 66
+
+
+def test_priors_may_be_fractions_or_zero():
+    model = dnaclass.train(
+        labelled_fasta(THREE), method=["lda", "bayes"], prior="low=1/3,mid=0,high=2/3"
+    )
+    assert model.priors == pytest.approx([2 / 3, 1 / 3, 0])
+    for method in model.classifiers:
+        assert "mid" not in model.classify(labelled_fasta(THREE), method=method)["nearest"]
+
+
+@pytest.mark.parametrize("option", ["--prior equal", "--nu 7", "--method euclid --shrinkage 0.5"])
+def test_an_option_with_no_effect_says_so(option):
+    assert (
+        f"Warning: {option.split()[-2]} has no effect" in run("train", "-q", *option.split()).stderr
+    )
+
+
+def test_conflicting_labels_are_counted():
+    model = dnaclass.train(["AACG", "AAAT", "CGTT", "GGCC"], labels=list("aabb"))
+    assert any("1 sequence with more than one class" in note.text for note in model.notes)
+
+
+def test_many_classes_are_scored_on_a_sample(monkeypatch):
+    monkeypatch.setattr(fitting, "_SCORED_CELLS", 1000)
+    model = dnaclass.train(labelled_fasta({f"c{n}": 0.2 + n / 100 for n in range(50)}, 6, 60))
+    assert model.validation.held_out["euclid"].records == 200
+    assert not any("not validated" in note.text for note in model.notes)

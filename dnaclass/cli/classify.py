@@ -24,21 +24,23 @@ from dnaclass.settings import ClassifyOptions, require
 )
 @section(
     "What a row is (default: a record)",
-    flag("--paired", help="A pair of reads; the inputs are R1 R2."),
+    flag("--paired", help="A pair of reads; the inputs are R1 R2, or one interleaved file."),
     flag("--per-file", help="A whole file, such as a genome's contigs."),
     option("--window", type=int, metavar="N", help="A window of N bases."),
     option("--step", type=int, metavar="M", help="Between windows. Default: N."),
 )
-@section("When not to answer", shared.min_confidence, shared.min_length, shared.keep_outliers)
+@section(
+    "When not to answer",
+    shared.min_confidence,
+    shared.rank,
+    shared.min_length,
+    shared.keep_outliers,
+)
 @section(
     "Output",
-    option(
-        "--format",
-        type=click.Choice(["table", "tsv", "csv", "jsonl", "bed"]),
-        help="Default: table on a terminal, else by -o, else tsv. bed merges windows.",
-    ),
+    shared.formats("bed", "qiime", "ranks"),
     shared.no_header,
-    flag("--with-filename", help="Add the column `file`."),
+    shared.with_filename,
     option("--summary", type=FILE, help="Write each class's records and bases as JSON."),
     shared.id_column,
 )

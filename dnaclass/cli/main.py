@@ -18,6 +18,7 @@ from dnaclass.cli import terminal
 from dnaclass.cli.classify import classify
 from dnaclass.cli.compare import compare
 from dnaclass.cli.evaluate import evaluate
+from dnaclass.cli.explain import explain
 from dnaclass.cli.features import features
 from dnaclass.cli.inspect import inspect
 from dnaclass.cli.train import train
@@ -31,7 +32,7 @@ _BLAS_THREADS = (
 )
 # Schedulers warn of a time limit with the last three.
 _STOPS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU")
-_COMMANDS = [train, classify, compare, evaluate, features, inspect]
+_COMMANDS = [train, classify, compare, evaluate, explain, features, inspect]
 # What other tools call the same jobs.
 _SYNONYMS = {
     "train": "fit learn build index cv lda qda",

@@ -102,7 +102,6 @@ def train(
     from dnaclass.cli import results
     from dnaclass.formats.outputs import refuse_overlap
     from dnaclass.jobs.contest import training_source
-    from dnaclass.labels.labeller import CONTEST_NUMBERS
 
     given = shared.given(given)
     TrainOptions(**given)  # bad usage comes before any waiting for input
@@ -117,7 +116,7 @@ def train(
         with terminal.progress_bar():
             model = api.train(sources or training_source(), keep_held_out=bool(cv_output), **given)
         replaced = _replaced(path)
-        is_contest = not sources or model.provenance.labels == CONTEST_NUMBERS
+        is_contest = not sources or model.provenance.has_contest_numbers
         if replaced and is_contest and not output and not replaced[1]:
             raise DnaclassError(
                 f"the contest's model would replace {path} ({replaced[0]}). "

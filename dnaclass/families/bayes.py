@@ -8,6 +8,7 @@ import numpy as np
 from dnaclass.errors import DnaclassError, TooLargeError
 from dnaclass.families.anatomy import SHOWN_FEATURES, Anatomy
 from dnaclass.families.interface import Candidate, Family, Learner, Scorer, TrainingSet, strands_of
+from dnaclass.features.blocks import Block, Blocks
 from dnaclass.features.examples import Examples
 from dnaclass.features.records import Records
 from dnaclass.features.vocabulary import (
@@ -18,8 +19,10 @@ from dnaclass.features.vocabulary import (
     rows_of_words,
 )
 from dnaclass.features.weights import WeightTable, folded_words
+from dnaclass.features.word_shares import WordRule
 from dnaclass.features.words import hold_a_word, reverse_complements, word_name
 from dnaclass.numerics.word_odds import (
+    WEIGHT_UNIT,
     costs_per_word,
     in_units,
     log_odds,
@@ -98,6 +101,16 @@ class WordScorer(Scorer, tag="bayes", keys="k strand vocabulary weights offsets"
 
     def costs_of(self, tally: Floats) -> Floats:
         return costs_per_word(tally, self.offsets)
+
+    @lazy
+    def _word_rule(self) -> WordRule:
+        rows = rows_of_words(self.vocabulary, self.k, self.strand == "both")
+        return WordRule(
+            Blocks([Block("1" * self.k)], self.strand), rows, self.weights, WEIGHT_UNIT, False
+        )
+
+    def word_rules(self) -> list[WordRule]:
+        return [self._word_rule]
 
 
 class WordLearner(Learner):

@@ -11,12 +11,14 @@ import numpy as np
 
 from dnaclass.errors import DnaclassError
 from dnaclass.families.anatomy import Anatomy
+from dnaclass.families.reasons import Reasons as Reasons
 from dnaclass.features.columns import Space
 from dnaclass.features.examples import Examples
 from dnaclass.features.records import Records
+from dnaclass.features.word_shares import WordRule
 from dnaclass.formats.stored import Stored
-from dnaclass.formats.texts import Texts
 from dnaclass.labels.taxonomy import Taxonomy
+from dnaclass.numerics.attribution import Rivals
 from dnaclass.numerics.confidence import POSTERIOR
 from dnaclass.runtime.arrays import Flags, Floats, Ints, row_slices
 from dnaclass.settings import TrainOptions
@@ -43,16 +45,6 @@ class Verdicts:
     # (records, classes). The model fills these in from the calibration, for jobs that want them.
     scores: Floats | None = None
     probabilities: Floats | None = None
-
-
-@dataclass
-class Reasons:
-    """Rows of `explain`. Those of one record stand together."""
-
-    rows: Ints  # the record that each belongs to
-    features: Texts
-    values: Floats
-    contributions: Floats
 
 
 class Scorer(Stored):
@@ -109,7 +101,14 @@ class Scorer(Stored):
 
     def explain(self, records: Records, most: int) -> Reasons:
         """Why the nearest class won, in up to `most` named features for each record."""
-        raise DnaclassError(f"{self} cannot be explained.")
+        rivals = Rivals.of(self.costs(records))
+        if not (rules := self.word_rules()):
+            raise DnaclassError(f"{self} cannot be explained.")
+        return Reasons.of_words(rules, records.letters, rivals, most)
+
+    def word_rules(self) -> list[WordRule]:
+        """Its costs as sums over words, if they are such."""
+        return []
 
 
 class Calibration(Stored):

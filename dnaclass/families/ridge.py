@@ -11,10 +11,13 @@ from dnaclass.families.anatomy import SHOWN_FEATURES, Anatomy
 from dnaclass.families.interface import Candidate, Family, Learner, Scorer, TrainingSet, strands_of
 from dnaclass.features.blocks import Block, Blocks, BlockWeights
 from dnaclass.features.records import Records
+from dnaclass.features.word_shares import WordRule
+from dnaclass.numerics.attribution import merits_of
 from dnaclass.numerics.optimal_scoring import OptimalScoring
 from dnaclass.numerics.rules import SharedMetricRule
 from dnaclass.numerics.sparse_matrix import SparseMatrix
 from dnaclass.runtime.arrays import Floats, row_slices
+from dnaclass.runtime.lazy import lazy
 
 PENALTIES = (9.0, 3.0, 1.0, 0.3, 0.03)
 MAX_ENTRIES = 200_000_000
@@ -51,6 +54,13 @@ class BlockScorer(Scorer, tag="ridge", keys="weights rule"):
 
     def costs_of(self, tally: Floats) -> Floats:
         return self.rule.costs(tally[:, :-1] / np.where(tally[:, -1:] > 0, tally[:, -1:], np.nan))
+
+    @lazy
+    def _merits(self) -> Floats:
+        return self.weights.weights @ merits_of(self.rule)
+
+    def word_rules(self) -> list[WordRule]:
+        return [WordRule(self.weights.blocks, self.weights.row_of_column, self._merits, 1, True)]
 
 
 class _Problem:
@@ -112,7 +122,7 @@ class BlockLearner(Learner):
         scoring = problem.scoring(None)
         separation = scoring.separation()
         top = np.argsort(-separation, kind="stable")[:SHOWN_FEATURES]
-        names = [problem.blocks.name(column) for column in problem.vocabulary[top]]
+        names = problem.blocks.names(problem.vocabulary[top]).strings()
         anatomy = Anatomy.of_words(names, separation[top], scoring.class_means[top].T)
         anatomy.shrinkage["ridge"] = weight = penalty / (1 + penalty)
         problem.data.note(f"Shrinkage of fisher: {weight:.3g} (a ridge penalty of {penalty:.3g}).")

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.errors import TooLargeError
-from dnaclass.features.words import STRETCH, read_words, reverse_complement, word_name
+from dnaclass.features.words import STRETCH, read_words, reverse_complement
+from dnaclass.formats.numbers import MAX_NUMBER_BYTES, write_integer
 from dnaclass.formats.stored import Stored
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Flags, Floats, Ints
@@ -20,9 +21,10 @@ from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import MAX_K, MAX_PATTERN_SPAN
 
 MAX_COLUMNS = 40_000_000
+_ALPHABET, (_GAP, _AT) = np.frombuffer(b"ACGT", np.uint8), b".@"
 
 # The columns of a block's row in the plan; after these come a shift and a size for each run of 1s.
-_SPAN, _LETTERS, _BIN, _FIRST_COLUMN, _STRANDS, _RUNS, _FIRST_RUN = range(7)
+_SPAN, _LETTERS, _BIN, FIRST_COLUMN, _STRANDS, _RUNS, _FIRST_RUN = range(7)
 _FORWARD, _CANONICAL, _EACH_STRAND = range(3)
 
 
@@ -69,21 +71,22 @@ class Blocks(Stored, tag="blocks", keys="blocks strand length"):
     def locate(self, columns: Ints) -> tuple[Ints, Ints, Ints]:
         """The block, bin and word of each column."""
         blocks = np.searchsorted(self.edges, columns, "right") - 1
-        return blocks, *np.divmod(columns - self.edges[blocks], 4 ** self._plan[blocks, _LETTERS])
+        return blocks, *np.divmod(columns - self.edges[blocks], 4 ** self.plan[blocks, _LETTERS])
 
-    def name(self, column: int) -> str:
+    def names(self, columns: Ints) -> Texts:
         """Such as TA.AA, or TATA@31 for the bin around position 31 (counted from 1)."""
-        index, bin, word = (int(part[0]) for part in self.locate(np.array([column])))
-        block = self.blocks[index]
-        letters = iter(word_name(word, block.letters))
-        spelled = "".join(next(letters) if mark == "1" else "." for mark in block.pattern)
-        return f"{spelled}@{bin * block.bin + 1}" if block.bin else spelled
+        room = MAX_PATTERN_SPAN + 1 + MAX_NUMBER_BYTES
+        starts = np.arange(len(columns)) * room
+        texts = Texts(np.empty(len(columns) * room, np.uint8), starts, starts.copy())
+        marks = np.array([int(block.pattern[::-1], 2) for block in self.blocks])
+        _spell(*self.locate(columns), self.plan, marks, texts.data, texts.ends)
+        return texts
 
     def entries_per_base(self) -> int:
-        return sum(2 if row[_BIN] > 1 or row[_STRANDS] == _EACH_STRAND else 1 for row in self._plan)
+        return sum(2 if row[_BIN] > 1 or row[_STRANDS] == _EACH_STRAND else 1 for row in self.plan)
 
     @lazy
-    def _plan(self) -> Ints:
+    def plan(self) -> Ints:
         plan = np.zeros((len(self.blocks), _FIRST_RUN + 2 * MAX_K), np.int64)
         for row, block, first in zip(plan, self.blocks, self.edges, strict=False):
             span, strands = len(block.pattern), _FORWARD
@@ -101,7 +104,7 @@ class Blocks(Stored, tag="blocks", keys="blocks strand length"):
             row[_FIRST_RUN : _FIRST_RUN + 2 * len(runs)] = np.ravel(runs)
         return plan
 
-    def _scratch(self, sequences: Texts) -> tuple[Ints, Floats, Ints]:
+    def scratch(self, sequences: Texts) -> tuple[Ints, Floats, Ints]:
         widest = int(np.diff(self.edges).max())
         touched = np.empty(min(widest, 2 * sequences.sizes.max(initial=0)) + 1, np.int32)
         return np.empty((2, STRETCH), np.int64), np.zeros(widest), touched
@@ -112,8 +115,8 @@ class Blocks(Stored, tag="blocks", keys="blocks strand length"):
         values, columns = np.empty(most, np.float32), np.empty(most, np.int32)
         starts = np.zeros(len(sequences) + 1, np.int32)
         size = _fill_matrix(
-            sequences.data, sequences.starts, sequences.ends, self._plan, self.length,
-            *self._scratch(sequences), values, columns, starts,
+            sequences.data, sequences.starts, sequences.ends, self.plan, self.length,
+            *self.scratch(sequences), values, columns, starts,
         )  # fmt: skip
         return values[:size], columns[:size], starts
 
@@ -125,7 +128,7 @@ class BlockWeights(Stored, tag="block-weights", keys="blocks vocabulary weights"
     weights: Floats  # (vocabulary, dimensions)
 
     @lazy
-    def _row_of_column(self) -> Ints:
+    def row_of_column(self) -> Ints:
         rows = np.full(self.blocks.edges[-1], len(self.weights), np.int32)
         rows[self.vocabulary] = np.arange(len(self.weights))
         return rows
@@ -136,8 +139,8 @@ class BlockWeights(Stored, tag="block-weights", keys="blocks vocabulary weights"
         has_words = np.zeros(len(sequences), np.bool_)
         blocks = self.blocks
         _project(
-            sequences.data, sequences.starts, sequences.ends, blocks._plan, blocks.length,
-            *blocks._scratch(sequences), self._row_of_column, self.weights, points, has_words,
+            sequences.data, sequences.starts, sequences.ends, blocks.plan, blocks.length,
+            *blocks.scratch(sequences), self.row_of_column, self.weights, points, has_words,
         )  # fmt: skip
         return points, has_words
 
@@ -165,11 +168,29 @@ def _add(column: int, share: float, totals: Floats, touched: Ints, count: int) -
 
 
 @inlined
-def _count_block(
+def _binned(word: int, position: int, bin: int, k: int) -> tuple[int, float]:
+    """The word's column in the bin before its position, and the share of the bin after."""
+    nearer = int((position + 0.5) / bin)
+    return word + (nearer << 2 * k), (position - nearer * bin) / bin
+
+
+@inlined
+def _hand_back(word: int, position: int, bin: int, k: int, amounts: Floats, out: Floats) -> None:
+    column, share = _binned(word, position, bin, k) if bin else (word, 0.0)
+    out[position] += (1 - share) * amounts[column]
+    if share:
+        out[position] += share * amounts[column + (1 << 2 * k)]
+
+
+@inlined
+def count_block(
     data: Bytes, first: int, last: int, plan: Ints, block: int, length: int, scratch: Ints,
-    totals: Floats, touched: Ints,
+    totals: Floats, touched: Ints, at_starts: Floats, hands_back: bool,
 ) -> tuple[int, float]:  # fmt: skip
-    """Count one record's words into `totals`. Returns the columns touched, and 1 / words."""
+    """Count one record's words into `totals`. Returns the columns touched, and 1 / words.
+
+    With `hands_back`, each word instead takes what `totals` holds for it to where it starts.
+    """
     span, k, bin = plan[block, _SPAN], plan[block, _LETTERS], plan[block, _BIN]
     strands, windows, words = plan[block, _STRANDS], scratch[0], scratch[1]
     window, run, count, total, position = 0, 0, 0, 0, 1 - span
@@ -184,14 +205,14 @@ def _count_block(
                     other = reverse_complement(words[index], k)
                     words[index] = other if strand else min(other, words[index])
             for index in range(letters):
-                if windows[index] >> 2 * span:
+                if windows[index] >> 2 * span or (bin and position + index + span > length):
                     continue
-                if not bin:
+                if hands_back:
+                    _hand_back(words[index], position + index, bin, k, totals, at_starts[first:])
+                elif not bin:
                     count = _add(words[index], 1.0, totals, touched, count)
-                elif position + index + span <= length:
-                    nearer = int((position + index + 0.5) / bin)
-                    share = (position + index - nearer * bin) / bin
-                    column = words[index] + (nearer << 2 * k)
+                else:
+                    column, share = _binned(words[index], position + index, bin, k)
                     count = _add(column, 1 - share, totals, touched, count)
                     if share:
                         count = _add(column + (1 << 2 * k), share, totals, touched, count)
@@ -207,13 +228,14 @@ def _fill_matrix(
     at = 0
     for record in range(len(starts)):
         for block in range(len(plan)):
-            count, per_word = _count_block(
-                data, starts[record], ends[record], plan, block, length, scratch, totals, touched
-            )
+            count, per_word = count_block(
+                data, starts[record], ends[record], plan, block, length, scratch, totals, touched,
+                totals, False,
+            )  # fmt: skip
             for index in range(count):
                 column = unsigned(touched[index])
                 values[unsigned(at + index)] = math.sqrt(totals[column] * per_word)
-                columns[unsigned(at + index)] = plan[block, _FIRST_COLUMN] + touched[index]
+                columns[unsigned(at + index)] = plan[block, FIRST_COLUMN] + touched[index]
                 totals[column] = 0
             at += count
         row_starts[record + 1] = at
@@ -227,11 +249,12 @@ def _project(
 ) -> int:  # fmt: skip
     for record in range(len(starts)):
         for block in range(len(plan)):
-            count, per_word = _count_block(
-                data, starts[record], ends[record], plan, block, length, scratch, totals, touched
-            )
+            count, per_word = count_block(
+                data, starts[record], ends[record], plan, block, length, scratch, totals, touched,
+                totals, False,
+            )  # fmt: skip
             has_words[record] |= count > 0
-            first_column, first = plan[block, _FIRST_COLUMN], 0.0
+            first_column, first = plan[block, FIRST_COLUMN], 0.0
             for index in range(count):
                 column = touched[index]
                 value = math.sqrt(totals[unsigned(column)] * per_word)
@@ -243,4 +266,24 @@ def _project(
                     for dimension in range(1, weights.shape[1]):
                         points[record, dimension] += value * np.float64(weights[row, dimension])
             points[record, 0] += first
+    return 0
+
+
+@heavy_kernel
+def _spell(
+    blocks: Ints, bins: Ints, words: Ints, plan: Ints, marks: Ints, out: Bytes, ends: Ints
+) -> int:
+    """Bit i of a block's `marks` is set where its pattern has a 1."""
+    for row in range(len(blocks)):
+        block, at = blocks[row], ends[row]
+        shift = 2 * plan[block, _LETTERS]
+        for place in range(plan[block, _SPAN]):
+            is_letter = marks[block] >> place & 1
+            shift -= 2 * is_letter
+            out[at + place] = _ALPHABET[words[row] >> shift & 3] if is_letter else _GAP
+        at += plan[block, _SPAN]
+        if plan[block, _BIN]:
+            out[at] = _AT
+            at = write_integer(out, at + 1, bins[row] * plan[block, _BIN] + 1)
+        ends[row] = at
     return 0

@@ -12,17 +12,17 @@ from dnaclass.features.records import Records, windows
 from dnaclass.features.typicality import STATISTICS
 from dnaclass.formats import bases
 from dnaclass.formats.batch import Batch, SequenceBatch
-from dnaclass.formats.pairs import pair_ids, read_pairs
+from dnaclass.formats.folders import each_file
+from dnaclass.formats.pairs import pair_ids, paired_sources, read_mates
 from dnaclass.formats.reader import read
 from dnaclass.formats.stream import Source
-from dnaclass.formats.table import TableBatch
 from dnaclass.formats.texts import Texts
 from dnaclass.jobs.calls import MIXED, NO_DATA, NO_NOTE, TOO_SHORT, Calls, steps_for
 from dnaclass.jobs.work import Done, Job, batch_jobs, run_jobs
 from dnaclass.model.classifier import Band, Wanted, read_costs
 from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import BATCH_CELLS, Floats, Ints
-from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, require
+from dnaclass.settings import UNCLASSIFIED, ClassifyOptions
 
 LINEAGE_CONFIDENCE = 0.8
 _WINDOW_BASES = 4 << 20
@@ -66,14 +66,20 @@ class Classification:
             return finish(calls)
 
         def jobs() -> Iterator[Job[Done]]:
-            step = 2 if self.options.paired else 1
-            for index in range(0, len(sources), step):
-                for job, held in self._jobs(sources[index : index + step]):
+            for index, group in groups:
+                for job, held in self._jobs(group):
                     yield partial(finished, index, job), held
                     del job
 
-        is_even = sources and not len(sources) % 2
-        require(is_even or not self.options.paired, "--paired needs the inputs in twos: R1 R2")
+        groups: Sequence[tuple[int, Sequence[Source]]]
+        if self.options.paired:
+            groups = paired_sources(sources)
+        elif self.options.per_file:
+            groups = [
+                (i, [file]) for i, source in enumerate(sources) for file in each_file([source])
+            ]
+        else:
+            groups = [(index, [source]) for index, source in enumerate(sources)]
         return run_jobs(jobs(), self.options.threads)
 
     def _jobs(self, sources: Sequence[Source]) -> Iterator[Job[Calls]]:
@@ -89,7 +95,7 @@ class Classification:
     def id_column(self, batch: Batch) -> str | None:
         """The one asked for, else the one from training if this table has it too."""
         trained = self.model.provenance.options.get("id_column")
-        has_it = isinstance(batch, TableBatch) and trained in batch.layout.names
+        has_it = batch.table is not None and trained in batch.table.layout.names
         return self.options.id_column or (trained if has_it else None)
 
     def records(self, batch: Batch) -> Records:
@@ -150,7 +156,7 @@ class Classification:
     def _mate_jobs(
         self, sources: Sequence[Source], work: Callable[..., Done]
     ) -> Iterator[Job[Done]]:
-        for one, two in read_pairs(sources[0], sources[1], max(1, BATCH_CELLS // self.width)):
+        for one, two in read_mates(sources, max(1, BATCH_CELLS // self.width)):
             yield partial(work, one, two), one.held_bytes
 
     def _of_pairs(self, *mates: Batch) -> Calls:
@@ -218,20 +224,23 @@ class Classification:
             calls.notes[0] = MIXED
 
     def _window_jobs(self, source: Source, size: int) -> Iterator[Job[Calls]]:
-        def classify(records: Records, rows: Ints, starts: Ints, ends: Ints) -> Calls:
+        def classify(
+            records: Records, gaps: bases.Gaps, rows: Ints, starts: Ints, ends: Ints
+        ) -> Calls:
             calls = self.of_records(records.pieces(rows, starts, ends))
-            calls.spans = [starts, ends]
+            calls.spans = gaps.spans(rows, starts, ends)
             return calls
 
         step = self.options.step or size
         at_once = max(1, min(_WINDOW_BASES // size, BATCH_CELLS // max(32, self.width)))
         for batch in read(source):
             records = self._sequence_records(batch)
+            gaps = bases.Gaps.of(records.letters)
             records.sequences = bases.squeezed(records.letters)
             for spans in windows(records.lengths, size, step, at_once):
                 # The job that ends a batch stands for all of it, so it is gone before the next.
                 is_last = (
                     spans[0][-1] == len(records) - 1 and spans[2][-1] + step > records.lengths[-1]
                 )
-                yield partial(classify, records, *spans), batch.held_bytes if is_last else 0
+                yield partial(classify, records, gaps, *spans), batch.held_bytes if is_last else 0
             del batch, records

@@ -155,7 +155,9 @@ def evaluate(model: FittedModel, sources: Sequence[Source], options: EvaluateOpt
     evaluation = Evaluation(model, classification.options.method or model.primary)
     trained = model.provenance.options
     labelling = replace(options, rank=options.rank or trained.get("rank"))
-    labeller = Labeller(sources, labelling, "evaluate", trained.get("label_column", "class"))
+    labeller = Labeller(
+        sources, labelling, "evaluate", trained.get("label_column", "class"), model=model.taxonomy
+    )
     index_of = {name: index for index, name in enumerate(model.classes)}
 
     truth = np.empty((0, len(model.ranks)), np.int64)  # the taxa of each label
@@ -177,7 +179,7 @@ def evaluate(model: FittedModel, sources: Sequence[Source], options: EvaluateOpt
     def jobs() -> Iterator[Job[Judged]]:
         first = 0
         for source in sources:
-            for batch in read(source):
+            for batch in read(source, needed=True):
                 ids = batch.identifiers(classification.id_column(batch))
                 codes = labeller.label(source, batch, ids, np.ones(len(batch), np.bool_))
                 labeller.refuse_unlabelled(batch, ids, codes)
@@ -200,6 +202,8 @@ def evaluate(model: FittedModel, sources: Sequence[Source], options: EvaluateOpt
         raise DnaclassError(f"{some(s.name for s in sources)}: there are no labelled records.")
     evaluation.names = list(index_of)
     log.info("Labels from %s.", labeller.reading)
+    for remark in labeller.remarks:
+        log.info(remark)
     for note in labeller.notes:
         log.warning(note)
     if evaluation.trained_on:

@@ -1,12 +1,13 @@
 """A fitted method: for each band of record lengths, a scorer with its calibration."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from dnaclass.families.interface import Calibration, Scorer, Verdicts
 from dnaclass.features.records import Records
+from dnaclass.features.word_shares import WordRule
 from dnaclass.formats.stored import Stored
 from dnaclass.runtime.arrays import Floats, Ints, Rows, groups_of
 
@@ -41,6 +42,10 @@ class Blend(Scorer, tag="blend", keys="scorers weights offsets"):
 
     def costs_of(self, tally: Floats) -> Floats:
         return self.joined([self.scorers[0].costs_of(tally)])
+
+    def word_rules(self) -> list[WordRule]:
+        parts = zip(self.weights.tolist(), self.scorers, strict=True)
+        return [replace(r, scale=r.scale * weight) for weight, s in parts for r in s.word_rules()]
 
 
 @dataclass

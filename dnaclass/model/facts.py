@@ -64,9 +64,12 @@ class Validation(
 
 
 @dataclass
-class Provenance(Stored, tag="provenance", keys="version inputs labels options is_contest"):
+class Provenance(
+    Stored, tag="provenance", keys="version inputs labels options is_contest has_contest_numbers"
+):
     version: str
     inputs: list[str]
     labels: str
     options: dict[str, str]  # those that differ from the defaults
     is_contest: bool
+    has_contest_numbers: bool  # it was labelled by them, from the contest's own file

@@ -37,6 +37,7 @@ _TAGS = {
 }
 _ADDED: dict[str, dict[str, Any]] = {
     "model": {"ranks": [], "fingerprints": np.empty(0, np.int64)},
+    "provenance": {"has_contest_numbers": False},
     "validation": {"bands": [], "ranks": [], "is_simulated": False},
 }
 

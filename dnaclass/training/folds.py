@@ -46,6 +46,12 @@ class Census:
             table = table[:, np.arange(len(labels)) - np.searchsorted(labels, labels) < most]
         return table
 
+    def conflicts(self) -> int:
+        """How many keys have more than one class."""
+        keys, labels, _ = self._distinct()
+        pairs = np.sort(keys[np.r_[True, (np.diff(keys) != 0) | (np.diff(labels) != 0)]])
+        return len(set(pairs[1:][np.diff(pairs) == 0].tolist()))
+
     def ranks(self, class_order: Ints, seed: int) -> tuple[Ints, Ints]:
         """The sorted keys, and the turn in which each one's unit is dealt."""
         all_keys, labels, groups = self._distinct()

@@ -12,11 +12,10 @@ from dnaclass.features.examples import Examples
 from dnaclass.features.records import Records, fingerprints_of
 from dnaclass.features.words import hold_a_word
 from dnaclass.formats import bases
-from dnaclass.formats.batch import Batch
+from dnaclass.formats.batch import Batch, SequenceBatch
 from dnaclass.formats.id_tables import GROUP_NAMES, read_id_list, read_id_table
 from dnaclass.formats.reader import read
 from dnaclass.formats.stream import Source
-from dnaclass.formats.table import TableBatch
 from dnaclass.formats.texts import Texts
 from dnaclass.labels.labeller import DROPPED, UNLABELLED, Labeller
 from dnaclass.model.facts import Note
@@ -49,26 +48,26 @@ class Intake:
         self.longest = self._ungrouped = self._dropped = 0
         self._dropped_ids: list[str] = []
         for index, source in enumerate(sources):
-            is_empty = True
-            for batch in read(source):
+            for batch in read(source, needed=True):
                 self._add(index, batch)
-                is_empty = False
                 del batch
-            if is_empty:
-                raise DnaclassError(f"{source.name} holds no records to learn from. Add some.")
         self._finish()
 
     def _add(self, index: int, batch: Batch) -> None:
-        layout = batch.layout if isinstance(batch, TableBatch) else None
+        is_first = self._space is None
         if self._space is None:
-            self.has_sequences = layout is None
             self._space, remarks = choose_features(batch, self.options)
             self.notes += map(Note, remarks)
-        elif self.has_sequences != (layout is None):
-            raise DnaclassError(f"{batch.source}: train on sequences or on tables, not on both.")
         ids = batch.identifiers(self.options.id_column)
         labels = self._labeller.label(self.sources[index], batch, ids, self._wanted(batch, ids))
+        if (
+            not is_first
+            and self.has_sequences != isinstance(batch, SequenceBatch)
+            and not self.options.columns
+        ):
+            raise DnaclassError(f"{batch.source}: train on sequences or on tables, not on both.")
         records = read_records(batch, self._space, self.options.id_column)
+        self.has_sequences = records.sequences is not None
         if records.sequences is not None:
             records.sequences = bases.squeezed(records.sequences)
         unusable = (labels != DROPPED) & ~self._usable(batch, records, labels != DROPPED)
@@ -149,6 +148,8 @@ class Intake:
         assert self._space
         self.space, self.reading = self._space, self._labeller.reading
         emptied = [name for name, count in zip(names, counts, strict=True) if not count]
+        self.is_contest = self._labeller.is_contest
+        self.notes[:0] = map(Note, self._labeller.remarks)
         self.notes[:0] = [Note(text, is_warning=True) for text in self._warnings(emptied)]
 
     def _warnings(self, emptied: list[str]) -> list[str]:
@@ -158,6 +159,10 @@ class Intake:
             causes += ["a missing value"] * (options.missing == "omit")
             dropped, names = counted(self._dropped, "record"), some(self._dropped_ids)
             notes.append(f"Dropped {dropped} with {' or '.join(causes)}: {names}.")
+        if self.has_sequences and (conflicts := self.census.conflicts()):
+            notes.append(
+                f"Conflicting labels: {counted(conflicts, 'sequence')} with more than one class."
+            )
         if emptied:
             notes.append(f"No usable record is left of {some(emptied)}, which the model lacks.")
         if self._unmet:

@@ -101,7 +101,9 @@ def _train(intake: Intake, data: SpooledSet) -> Training:
         anatomy=anatomy,
         plane=_plane(next(iter(fits.values())).classifier.scorer, anatomy, data),
         fingerprints=intake.fingerprints,
-        provenance=Provenance(__version__, inputs, intake.reading, changed, _is_contest(data)),
+        provenance=Provenance(
+            __version__, inputs, intake.reading, changed, _is_contest(data), intake.is_contest
+        ),
         notes=data.notes,
     )
     return Training(model, best)

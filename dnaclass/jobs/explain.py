@@ -1,0 +1,167 @@
+"""Say why each record's nearest class won: feature by feature, or base by base."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dnaclass.errors import DnaclassError
+from dnaclass.families.interface import Reasons, Scorer
+from dnaclass.features.records import Records
+from dnaclass.formats import bases
+from dnaclass.formats.batch import Batch
+from dnaclass.formats.reader import read_all
+from dnaclass.formats.rows import Column, Values
+from dnaclass.formats.stream import Source
+from dnaclass.formats.texts import Texts
+from dnaclass.jobs.classify import Classification
+from dnaclass.jobs.layouts import SCORE_DIGITS
+from dnaclass.jobs.work import Done, Job, batch_jobs, run_jobs
+from dnaclass.model.fitted import FittedModel
+from dnaclass.numerics.attribution import Rivals
+from dnaclass.runtime.arrays import BATCH_CELLS, Array, Floats, Ints
+from dnaclass.settings import ClassifyOptions, ExplainOptions
+
+_CLOSING = ["(constant)", "(others)"]
+_BASES_AT_ONCE = BATCH_CELLS // 4
+
+
+@dataclass
+class Explained:
+    """Some rows: of features with their values, or of bases with their starts."""
+
+    records: Records
+    rows: Ints  # the record of each
+    places: Texts | Ints
+    values: Floats | None
+    contributions: Floats
+
+
+class Explanation:
+    def __init__(self, model: FittedModel, options: ExplainOptions) -> None:
+        self.model, self.options = model, options
+        chosen = ClassifyOptions(method=options.method, id_column=options.id_column)
+        self._classification = Classification(model, chosen)
+        self.method, self.classifier = (
+            chosen.method or model.primary,
+            self._classification.classifier,
+        )
+
+    def columns(self) -> list[Column]:
+        contribution = Column.reals(["contribution"], SCORE_DIGITS)
+        if self.options.per_base:
+            return [Column.text("id"), Column.integer("start"), Column.integer("end"), contribution]
+        return [
+            Column.text("id"),
+            Column.text("feature"),
+            Column.reals(["value"], SCORE_DIGITS),
+            contribution,
+        ]
+
+    def values(self, found: Explained) -> Values:
+        second: Array = found.places + 1 if found.values is None else found.values  # type: ignore[operator, assignment]
+        return [found.records.ids[found.rows], found.places, second, found.contributions]
+
+    def stream(
+        self, sources: Sequence[Source], finish: Callable[[Explained], Done]
+    ) -> Iterator[Done]:
+        def by_feature(batch: Batch) -> Done:
+            return finish(self._by_feature(self._classification.records(batch)))
+
+        width = self.classifier.width + len(self.model.space.names) + 8 * self.options.top
+        jobs = batch_jobs(read_all(sources), width, by_feature)
+        return run_jobs(
+            self._base_jobs(sources, finish) if self.options.per_base else jobs,
+            self.options.threads,
+        )
+
+    def _by_feature(self, records: Records) -> Explained:
+        parts = []
+        for band, rows in self.classifier.by_band(records.lengths):
+            reasons = _closed(
+                self.classifier.bands[band].scorer.explain(records[rows], self.options.top)
+            )
+            reasons.rows = np.arange(len(records))[rows][reasons.rows]
+            parts.append(reasons)
+        found = parts[0] if len(parts) == 1 else _merged(parts)
+        return Explained(records, found.rows, found.features, found.values, found.contributions)
+
+    def _base_jobs(
+        self, sources: Sequence[Source], finish: Callable[[Explained], Done]
+    ) -> Iterator[Job[Done]]:
+        """Finding the shares is quick beside writing them, so the threads do only the writing."""
+        for batch in read_all(sources):
+            every = self._classification.records(batch)
+            if every.sequences is None:
+                raise DnaclassError(f"{batch.source} is a table, but --per-base needs sequences.")
+            gaps = bases.Gaps.of(every.letters)
+            every.sequences = bases.squeezed(every.letters)
+            shares, firsts = self._by_base(every), np.cumsum(every.lengths) - every.lengths
+            for start in range(0, len(shares), _BASES_AT_ONCE):
+                numbers = np.arange(start, min(start + _BASES_AT_ONCE, len(shares)))
+                rows = np.searchsorted(firsts, numbers, "right") - 1
+                offsets = numbers - firsts[rows]
+                places = gaps.spans(rows, offsets, offsets)[1]
+                found = Explained(every, rows, places, None, shares[numbers])
+                yield partial(finish, found), 40 * len(numbers)
+
+    def _by_base(self, records: Records) -> Floats:
+        """For the records' letters, back to back."""
+        letters = Texts.concatenate([records.letters])
+        shares = np.zeros(len(letters.data))
+        for band, rows in self.classifier.by_band(records.lengths):
+            scorer: Scorer = self.classifier.bands[band].scorer
+            if not (rules := scorer.word_rules()):
+                raise DnaclassError(
+                    f"{self.method} on {scorer} is no sum over words, so it has no share for each "
+                    "base. Leave out --per-base, or name a linear method such as fisher."
+                )
+            rivals = Rivals.of(scorer.costs_in_slices(records[rows]))
+            for rule in rules:
+                shares += rule.by_base(letters[rows], rivals)
+        return shares
+
+
+def _closed(reasons: Reasons) -> Reasons:
+    """With the two rows that make each record's add up to its margin."""
+    if reasons.margins is None:
+        return reasons
+    count = len(reasons.margins)
+    constants = reasons.margins * 0 if reasons.constants is None else reasons.constants
+    others = reasons.margins - constants - np.bincount(reasons.rows, reasons.contributions, count)
+    others[np.abs(others) < 1e-12 * np.abs(reasons.margins)] = 0  # mere rounding
+    # Each record's named rows move down by two for every record before it.
+    named = np.arange(len(reasons.rows)) + 2 * reasons.rows
+    sizes = np.bincount(reasons.rows, minlength=count) + 2
+    last = np.cumsum(sizes) - 1
+    total = len(named) + 2 * count
+    closing, features = Texts.of(_CLOSING), reasons.features
+    data, shift = np.concatenate([closing.data, features.data]), len(closing.data)
+
+    def column(of_named: Array, of_constant: object, of_others: object) -> Array:
+        out = np.empty(total, of_named.dtype)
+        out[named], out[last - 1], out[last] = of_named, of_constant, of_others
+        return out
+
+    return Reasons(
+        np.repeat(np.arange(count), sizes),
+        Texts(
+            data,
+            column(features.starts + shift, *closing.starts),
+            column(features.ends + shift, *closing.ends),
+        ),
+        column(reasons.values, np.nan, np.nan),
+        column(reasons.contributions, constants, others),
+    )
+
+
+def _merged(parts: list[Reasons]) -> Reasons:
+    rows = np.concatenate([part.rows for part in parts])
+    order = np.argsort(rows, kind="stable")
+    return Reasons(
+        rows[order],
+        Texts.concatenate([part.features for part in parts])[order],
+        np.concatenate([part.values for part in parts])[order],
+        np.concatenate([part.contributions for part in parts])[order],
+    )
