@@ -1,15 +1,18 @@
 """The Snakemake workflow, run by real Snakemake on the real command line."""
 
+import gzip
 import json
 import os
 import random
-import runpy
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from Bio import bgzf
+from command import buffers, call, refusal
+from conftest import DATA
 from xopen import xopen
 
 WORKFLOW = Path(__file__).resolve().parent.parent / "workflow"
@@ -20,12 +23,10 @@ AWKWARD_NAME = "it's a $sample; (1).fasta"
 # Stands in front of dnaclass, to list the jobs and to fail one shard while `outage` exists.
 WRAPPER = f"""#!/bin/sh
 for input; do :; done
-echo "$input" >> calls
-case "$input" in */1.gz) test -e outage && exit 1;; esac
+echo "$1 $input" >> calls
+case "$input" in */1_R1.gz) test -e outage && exit 1;; esac
 exec {shlex.quote(str(PROGRAMS / "dnaclass"))} "$@"
 """
-
-write_shards = runpy.run_path(str(WORKFLOW / "scripts" / "shard.py"))["write_shards"]
 
 
 def records(layout, count):
@@ -50,16 +51,19 @@ def write_records(path, layout, count):
 
 
 def shards_of(path, count):
-    write_shards(path, path.parent / "shards", count)
+    with buffers(20_000):
+        call("shard", path, "--count", count, "-o", "shards")
     shards = []
     for number in range(count):
-        with xopen(path.parent / "shards" / f"{number}.gz", "rb", threads=0) as shard:
-            shards.append(shard.read())
+        shard = Path("shards", f"{number}_R1.gz")
+        shards.append(
+            shard.read_bytes() if shard.is_symlink() else gzip.decompress(shard.read_bytes())
+        )
     return shards
 
 
 def snakemake(folder, sheet, **settings):
-    (folder / "samples.tsv").write_text("sample\tpath\n" + sheet)
+    (folder / "samples.tsv").write_text("sample\tpath\tpath2\n" + sheet)
     config = {"samples": "samples.tsv", "training": [str(TRAINING)], **settings}
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "dnaclass").write_text(WRAPPER)
@@ -77,7 +81,14 @@ def snakemake(folder, sheet, **settings):
 
 @pytest.mark.parametrize(
     ("layout", "suffix"),
-    [("fasta", ""), ("crlf", ""), ("fastq", ""), ("fastq", ".gz"), ("fasta", ".bz2")],
+    [
+        ("fasta", ""),
+        ("crlf", ""),
+        ("wrapped fastq", ""),
+        ("fastq", ""),
+        ("fastq", ".gz"),
+        ("fasta", ".bz2"),
+    ],
 )
 def test_shards_hold_whole_records_and_lose_nothing(tmp_path, layout, suffix):
     path = tmp_path / f"sample{suffix}"
@@ -93,17 +104,21 @@ def test_shards_are_of_similar_size(tmp_path):
         assert len(shard) == pytest.approx(len(text) / 5, rel=0.25)
 
 
-def test_wrapped_fastq_is_left_whole(tmp_path):
-    text = write_records(tmp_path / "sample", "wrapped fastq", 200)
+def test_a_table_is_left_whole(tmp_path):
+    (tmp_path / "sample").write_bytes(text := (DATA / "iris.csv").read_bytes())
     assert shards_of(tmp_path / "sample", 3) == [text, b"", b""]
 
 
-def test_truncated_sample_is_an_error(tmp_path):
-    path = tmp_path / "sample.gz"
-    write_records(path, "fastq", 200)
-    path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(EOFError):
-        shards_of(path, 2)
+@pytest.mark.parametrize("cut", ["within a block", "between blocks"])
+def test_truncated_sample_is_an_error(cut):
+    with bgzf.BgzfWriter("sample.gz") as out:
+        for number, record in enumerate(records("fastq", 200)):
+            out.write(record)
+            if number == 99:
+                out.flush()
+                size = os.path.getsize("sample.gz") - 100 * (cut == "within a block")
+    os.truncate("sample.gz", size)
+    assert "truncated" in refusal("shard", "sample.gz", "--count", 2, "-o", "shards")
 
 
 def test_unsafe_sample_name_is_refused(tmp_path):
@@ -112,37 +127,46 @@ def test_unsafe_sample_name_is_refused(tmp_path):
     assert "line 2: rename the sample '../up'" in result.stdout
 
 
-def test_rerun_does_only_the_failed_shard_and_equals_a_single_run(tmp_path):
+def test_rerun_does_only_the_failed_shard_and_equals_single_runs(tmp_path):
     write_records(tmp_path / "reads.fq.gz", "fastq", 300)
     write_records(tmp_path / AWKWARD_NAME, "fasta", 5)
-    sheet = f"reads\treads.fq.gz\nsmall.1\t{AWKWARD_NAME}\n"
+    write_records(tmp_path / "R1.fq.gz", "fastq", 100)
+    write_records(tmp_path / "R2.fq.gz", "wrapped fastq", 100)
+    samples = {
+        "reads": ["reads.fq.gz"],
+        "small.1": [AWKWARD_NAME],
+        "pair": ["R1.fq.gz", "R2.fq.gz"],
+    }
+    sheet = "".join("\t".join([name, *paths]) + "\n" for name, paths in samples.items())
     third = (tmp_path / "reads.fq.gz").stat().st_size / 2.9e6
-    settings = {"shard_megabytes": third, "classify_options": "--scores"}
+    options = ["--min-confidence", "0.9"]
+    settings = {"shard_megabytes": third, "classify_options": " ".join(["--scores", *options])}
     results, calls = tmp_path / "results", tmp_path / "calls"
 
     (tmp_path / "outage").touch()
     failed = snakemake(tmp_path, sheet, **settings)
     assert failed.returncode == 1
-    assert len(calls.read_text().splitlines()) == 1 + 3 + 1, failed.stdout
+    assert "_R2.gz" in calls.read_text(), failed.stdout
     assert not (results / "classes.tsv").exists()
 
     (tmp_path / "outage").unlink()
     calls.unlink()
     rerun = snakemake(tmp_path, sheet, **settings)
     assert rerun.returncode == 0, rerun.stdout
-    assert calls.read_text() == "results/shards/reads/3/1.gz\n"
+    assert calls.read_text() == "classify results/shards/reads/3/1_R1.gz\n"
 
-    options = ["-m", results / "model.dnaclass", "--scores", "--summary", "single.json"]
-    single = subprocess.check_output(
-        [PROGRAMS / "dnaclass", "classify", *options, "reads.fq.gz", AWKWARD_NAME],
-        cwd=tmp_path,
-        text=True,
-    )
-    samples = ["sample"] + ["reads"] * 300 + ["small.1"] * 5
-    expected = [f"{name}\t{row}" for name, row in zip(samples, single.splitlines(), strict=True)]
-    assert (results / "classes.tsv").read_text().splitlines() == expected
-
+    table, profile, summaries = [], [], {}
+    for name, paths in samples.items():
+        given = ["-m", results / "model.dnaclass", *options, *["--paired"][: len(paths) - 1]]
+        single = call("classify", *given, "--scores", "--summary", "s.json", *paths)
+        header, *rows = single.stdout.splitlines()
+        table += [f"{name}\t{row}" for row in rows]
+        summaries[name] = json.loads(Path("s.json").read_text())
+        profile.append(
+            call("profile", *given, "--no-header", f"{name}={paths[0]}", *paths[1:]).stdout
+        )
+    assert (results / "classes.tsv").read_text().splitlines() == [f"sample\t{header}", *table]
+    profile.insert(0, "sample\tclass\trecords\tbases\tshare\n")
+    assert (results / "profile.tsv").read_text() == "".join(profile)
     summary = json.loads((results / "summary.json").read_text())
-    by_sample = {name: counts["records"] for name, counts in summary.pop("samples").items()}
-    assert by_sample == {"reads": 300, "small.1": 5}
-    assert summary == json.loads((tmp_path / "single.json").read_text())
+    assert (summary["records"], summary["samples"]) == (405, summaries)

@@ -7,8 +7,8 @@ import contextlib
 import gc
 import io
 import os
-import signal
 import sys
+from signal import SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU
 from typing import Any, NoReturn
 
 import click
@@ -21,8 +21,11 @@ from dnaclass.cli.evaluate import evaluate
 from dnaclass.cli.explain import explain
 from dnaclass.cli.features import features
 from dnaclass.cli.inspect import inspect
+from dnaclass.cli.profile import profile
+from dnaclass.cli.shard import shard
 from dnaclass.cli.train import train
 from dnaclass.errors import DnaclassError, UsageError, printable
+from dnaclass.runtime.signals import end_on
 
 _BLAS_THREADS = (
     "OPENBLAS_NUM_THREADS",
@@ -31,8 +34,8 @@ _BLAS_THREADS = (
     "VECLIB_MAXIMUM_THREADS",
 )
 # Schedulers warn of a time limit with the last three.
-_STOPS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU")
-_COMMANDS = [train, classify, compare, evaluate, explain, features, inspect]
+_STOPS = (SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU)
+_COMMANDS = [train, classify, profile, compare, evaluate, explain, features, inspect, shard]
 # What other tools call the same jobs.
 _SYNONYMS = {
     "train": "fit learn build index cv lda qda",
@@ -148,7 +151,5 @@ def run() -> NoReturn:
     # --threads is the only parallelism; BLAS reads these when NumPy loads.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     gc.set_threshold(50_000)  # imports make many objects and no garbage
-    for number in (getattr(signal, name) for name in _STOPS):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _interrupt)
+    end_on(_STOPS, _interrupt)
     _exit_now(_status())

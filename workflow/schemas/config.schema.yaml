@@ -5,7 +5,7 @@ additionalProperties: false
 required: [samples]
 properties:
   samples:
-    description: A tab-separated sheet with the columns `sample` and `path`.
+    description: A tab-separated sheet with the columns `sample`, `path` and, for mates, `path2`.
     type: string
   training:
     description: Labelled sequences to train on.
@@ -20,6 +20,7 @@ properties:
     type: string
   train_options: {type: string, default: ""}
   classify_options: {type: string, default: ""}
+  profile_options: {type: string, default: ""}
   shard_megabytes:
     description: A sample larger than this on disk is cut into shards of about this size.
     type: number

@@ -1,4 +1,4 @@
-"""Join the shards' tables and summaries. `samples` names the sample of each shard, in order."""
+"""Join the jobs' results. `samples` names the sample of each shard, in order."""
 
 import json
 from pathlib import Path
@@ -14,6 +14,13 @@ def gather_tables(samples: list[str], tables: list[str], target: str) -> None:
                     out.write(b"sample\t" + header)
                 prefix = f"{sample}\t".encode()
                 out.writelines(prefix + row for row in rows)
+
+
+def gather_profiles(profiles: list[str], target: str) -> None:
+    with open(target, "wb") as out:
+        for number, profile in enumerate(profiles):
+            header, _, rows = Path(profile).read_bytes().partition(b"\n")
+            out.write(rows if number else header + b"\n" + rows)
 
 
 def add_counts(total: dict[str, Any], part: dict[str, Any]) -> None:
@@ -36,3 +43,4 @@ if __name__ == "__main__":
     job = snakemake  # noqa: F821 (Snakemake defines it)
     gather_tables(job.params.samples, job.input.tables, job.output.table)
     gather_summaries(job.params.samples, job.input.summaries, job.output.summary)
+    gather_profiles(job.input.profiles, job.output.profile)

@@ -16,5 +16,8 @@ set-resources:
     mem_mb: 8000
   classify:
     mem_mb: 2000
+  profile:
+    mem_mb: 2000
+    runtime: 240
   shard:
     runtime: 240

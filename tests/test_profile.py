@@ -1,0 +1,258 @@
+"""What samples consist of: counts against `classify`, shares against mixtures of known make-up."""
+
+import json
+import random
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command import buffers, call, refusal
+from conftest import DATA, random_dna, reverse_complement, rows, write
+from xopen import xopen
+
+import dnaclass
+from dnaclass.numerics.ties import Ties
+
+QUERY = DATA / "artificial.fasta"
+RAGOUT = Path("/usr/share/doc/ragout/examples")
+LINEAGES = [
+    "Bacteria;Bacillota;Bacilli;Bacillales;Bacillaceae;Bacillus",
+    "Bacteria;Bacillota;Bacilli;Bacillales;Bacillaceae;Niallia",
+    "Bacteria;Actinomycetota;Actinomycetes;Mycobacteriales;Nocardiaceae;Nocardia",
+]
+
+
+def profile(*arguments):
+    return rows(call("profile", *arguments).stdout)
+
+
+def shares(*arguments):
+    return {row["class"]: float(row["share"]) for row in profile(*arguments)}
+
+
+def mutated(bases, rate, rng):
+    letters = list(bases)
+    for place in rng.sample(range(len(bases)), int(rate * len(bases))):
+        letters[place] = rng.choice("ACGT".replace(letters[place], ""))
+    return "".join(letters)
+
+
+def reads(mixture, seed=0):
+    """150 bases each, from (genome, count) pairs, with 0.5% errors."""
+    rng, found = random.Random(seed), []
+    for genome, count in mixture:
+        starts = rng.choices(range(len(genome) - 150), k=count)
+        text = mutated("".join(genome[start : start + 150] for start in starts), 0.005, rng)
+        found += [f">r\n{text[at : at + 150]}\n" for at in range(0, len(text), 150)]
+    return write("reads.fa", "".join(found))
+
+
+def train_on(**genomes):
+    files = [write(f"{name}.fa", f">{name}\n{bases}\n") for name, bases in genomes.items()]
+    call("train", "--auto", *files)
+
+
+def test_counts_are_those_of_classify_and_shares_sum_to_one():
+    write("q.fa", QUERY.read_text() + ">n\nNNN\n")
+    calls = rows(call("classify", "q.fa").stdout)
+    found = profile("q.fa")
+    assert list(found[0]) == ["sample", "class", "records", "bases", "share"]
+    assert [row["class"] for row in found] == ["A", "B", "unclassified"]
+    for row in found:
+        lengths = [int(each["length"]) for each in calls if each["class"] == row["class"]]
+        assert (row["sample"], int(row["records"])) == ("q", len(lengths))
+        assert int(row["bases"]) == sum(lengths)
+        assert float(row["share"]) == pytest.approx(len(lengths) / 21)
+
+
+def test_sizes_count_as_records():
+    write("q", ">a;size=97;\nGGCGGAGGCG\n>b;size=3\nTTATTTATAT\n")
+    assert [list(row.values())[1:] for row in profile("q")] == [
+        ["A", "97", "970", "0.97"],
+        ["B", "3", "30", "0.03"],
+        ["unclassified", "0", "0", "0"],
+    ]
+
+
+def test_samples_are_named_and_an_empty_one_keeps_its_place():
+    for folder in "xy":
+        Path(folder).mkdir()
+        write(f"{folder}/s.fa", ">a\nGGCGGAGGCG\n")
+    write("gut.1.fq.gz", ""), write("b", ">b\nTTATTTATAT\n")
+    found = call("profile", "--wide", "gut.1.fq.gz", "x/s.fa", "both=b", "y/s.fa", "both=x/s.fa")
+    assert [line.split("\t") for line in found.stdout.splitlines()] == [
+        ["class", "gut.1", "x/s.fa", "both", "y/s.fa"],
+        ["A", "", "1", "0.5", "1"],
+        ["B", "", "0", "0.5", "0"],
+        ["unclassified", "", "0", "0", "0"],
+    ]
+
+
+def test_a_pair_is_one_record_of_one_sample():
+    for name, bases in {"gut": "GGCGGAGGCG", "soil": "TTATTTATAT"}.items():
+        write(f"{name}_R1.fa", f">r/1\n{bases}\n")
+        write(f"{name}_R2.fa", f">r/2\n{reverse_complement(bases)}\n")
+    found = profile("--paired", *sorted(Path().glob("*.fa")))
+    assert [list(row.values()) for row in found[::2]] == [
+        ["gut", "A", "1", "20", "1"],
+        ["soil", "B", "1", "20", "1"],
+    ]
+
+
+def test_the_api_gives_the_same_table():
+    table = dnaclass.train(DATA / "training.fasta").profile(QUERY)
+    assert dict(zip(table["class"], table["share"], strict=True)) == shares(QUERY)
+
+
+def test_the_plot_names_samples_and_classes():
+    call("profile", f"$x$={QUERY}", write("none", ""), "--plot", "p.svg", "--report", "p.html")
+    assert all(f">{text}<" in Path("p.svg").read_text() for text in ("$x$", "B", "unclassified"))
+    assert "60.00%" in Path("p.html").read_text()
+
+
+@pytest.fixture(scope="module")
+def genomes_with_lineages(tmp_path_factory):
+    """The first two begin alike."""
+    rng, folder = random.Random(1), tmp_path_factory.mktemp("lineages")
+    genomes = [random_dna(110_000, rng=rng) for _ in LINEAGES]
+    genomes[1] = genomes[0][:1000] + genomes[1]
+    text = "".join(f">g{n} {name}\n{genomes[n]}\n" for n, name in enumerate(LINEAGES))
+    call("train", write(folder / "ref.fa", text), "-o", folder / "m")
+    return genomes, folder / "m"
+
+
+class TestLineages:
+    @pytest.fixture(autouse=True)
+    def sample(self, in_empty_folder, genomes_with_lineages):
+        self.genomes, model = genomes_with_lineages
+        shutil.copy(model, "model.dnaclass")
+        sizes = zip(self.genomes, [50, 30, 15], strict=True)
+        text = "".join(f">r;size={size}\n{genome[-150:]}\n" for genome, size in sizes)
+        write("q", text + ">n;size=5\nNN\n")
+
+    def test_ranks_add_up(self):
+        assert shares("q", "--rank", "genus") == {
+            **dict(zip(LINEAGES, [0.5, 0.3, 0.15], strict=True)),
+            "unclassified": 0.05,
+        }
+        assert shares("q", "--rank", 2) == {
+            "Bacteria;Bacillota": 0.8,
+            "Bacteria;Actinomycetota": 0.15,
+            "unclassified": 0.05,
+        }
+
+    def test_a_record_that_stops_above_the_rank_is_shared_out_or_unclassified_there(self):
+        write("tie", f">t;size=100\n{self.genomes[0][:150]}\n")
+        assert shares("tie")["Bacteria;Bacillota;Bacilli;Bacillales;Bacillaceae"] == 1
+        assert shares("tie", "--rank", "genus") == {"unclassified": 1}
+        write("tie", Path("tie").read_text() + f">r\n{self.genomes[1][-150:]}\n")
+        assert shares("tie", "--rank", "genus") == {LINEAGES[1]: 1, "unclassified": 0}
+
+    def test_krakens_report(self):
+        report = call("profile", "q", "--format", "kraken").stdout
+        lines = [line.split("\t") for line in report.splitlines()]
+        assert [line[:4] + line[5:] for line in lines[:4] + lines[7:10]] == [
+            ["  5.00", "5", "5", "U", "unclassified"],
+            [" 95.00", "95", "0", "R", "root"],
+            [" 95.00", "95", "0", "D", "  Bacteria"],
+            [" 80.00", "80", "0", "P", "    Bacillota"],
+            [" 50.00", "50", "50", "G", "            Bacillus"],
+            [" 30.00", "30", "30", "G", "            Niallia"],
+            [" 15.00", "15", "0", "P", "    Actinomycetota"],
+        ]
+        assert len({line[4] for line in lines}) == len(lines)
+
+    @pytest.mark.skipif(not shutil.which("multiqc"), reason="needs MultiQC on the PATH")
+    def test_multiqc_reads_the_reports(self):
+        call("profile", "q", write("n", ">n\nNN\n"), "--format", "kraken", "-o", "reports")
+        options = ["--strict", "--no-version-check", "--no-ai", "--data-format", "json"]
+        subprocess.run(["multiqc", *options, "reports"], check=True, capture_output=True)
+        found = json.loads(Path("multiqc_data/multiqc_kraken.json").read_text())
+        one, two = (found[name] for name in sorted(found))
+        assert two["G"] == {"Bacillus": 50, "Niallia": 30, "Nocardia": 15}
+        assert (one["U"], two["U"]) == ({"unclassified": 1}, {"unclassified": 5})
+
+
+def test_several_kraken_reports_need_a_folder():
+    samples = [f"a={QUERY}", f"b/c={QUERY}"]
+    assert "name a folder" in refusal("profile", *samples, "-o", "x.kreport", status=2)
+    call("profile", *samples, "--format", "kraken", "-o", "d")
+    call("profile", QUERY, "-o", "x.kreport")
+    reports = {path.name: path.read_text() for path in Path("d").iterdir()}
+    assert reports == dict.fromkeys(["a.kreport", "b_c.kreport"], Path("x.kreport").read_text())
+    assert " 60.00\t12\t12\tS\t" in reports["a.kreport"]
+
+
+def test_ties_go_by_depth_and_only_to_classes_with_records_of_their_own():
+    # At equal depth, 0 has 200 of its 1,000 to itself and 1 has 100 of its 900.
+    ties = Ties(np.array([[0, 1, 2], [2, 3, -1]]), np.zeros(2, int), np.array([1600.0, 7]))
+    gained, staying = ties.shared_out(np.array([200.0, 100, 0, 0]), np.array([1000.0, 900, 900, 1]))
+    assert gained == pytest.approx([800, 800, 0, 0], abs=0.01) and list(staying) == [0, 7]
+
+
+def test_merged_ties_keep_each_sets_count():
+    rng = np.random.default_rng(0)
+    parts = [
+        Ties(rng.random((50, 5)).argsort()[:, :width], rng.integers(2, size=50), np.ones(50))
+        for width in (2, 3, 2)
+    ]
+
+    def counted(*parts):
+        counts = Counter()
+        for part in parts:
+            for members, home, count in zip(*vars(part).values(), strict=True):
+                counts[frozenset(members) - {-1}, home] += count
+        return counts
+
+    merged = Ties.merged(parts)
+    assert counted(merged) == counted(*parts) and len(merged.counts) == len(counted(merged))
+
+
+class TestGenomes:
+    def test_close_strains_get_the_reads_that_they_share(self):
+        rng = random.Random(0)
+        ancestor = random_dna(120_000, rng=rng)
+        strains = {name: mutated(ancestor, 0.001, rng) for name in "abc"}
+        train_on(**strains)
+        unknown = random_dna(50_000, rng=rng)
+        sample = reads([(strains["a"], 6000), (strains["b"], 2000), (unknown, 2000)])
+        found = profile(sample)
+        assert int(found[-1]["records"]) > 6000
+        estimates = {"c": 0, **shares(sample)}
+        assert estimates == pytest.approx(
+            {"a": 0.6, "b": 0.2, "c": 0, "unclassified": 0.2}, abs=0.02
+        )
+        with buffers(50_000):
+            assert shares(sample, "-t", 3) == pytest.approx(shares(sample))
+
+    def test_evenly_mutated_genomes_get_nothing_of_the_unknown(self):
+        rng = random.Random(1)
+        a, b, unknown = (random_dna(120_000, rng=rng) for _ in range(3))
+        train_on(a=a, b=b)
+        found = shares(reads([(a, 2000), (mutated(b, 0.01, rng), 2000), (unknown, 4000)]))
+        assert found == pytest.approx({"a": 0.25, "b": 0.25, "unclassified": 0.5}, rel=0.01)
+
+    @pytest.mark.skipif(not RAGOUT.is_dir(), reason="needs Debian's ragout-examples")
+    def test_other_strains_among_unknown_species(self):
+        def genome(path):
+            with xopen(RAGOUT / f"{path}.fasta.gz", threads=0) as lines:
+                return "".join(line.strip() for line in lines if line[0] != ">").upper()
+
+        train_on(
+            saureus=genome("S.Aureus/references/COL"),
+            hpylori=genome("H.Pylori/references/SJM180"),
+            vcholerae=genome("V.Cholerae/references/O395"),
+        )
+        sample = {
+            "S.Aureus/references/N315": 9000,
+            "H.Pylori/references/ELS37": 1000,
+            "E.Coli/references/DH1": 10_000,
+        }
+        found = shares(reads([(genome(path), count) for path, count in sample.items()]))
+        assert found.pop("vcholerae", 0) < 0.001
+        assert found == pytest.approx(
+            {"saureus": 0.45, "hpylori": 0.05, "unclassified": 0.5}, rel=0.05
+        )
