@@ -81,9 +81,11 @@ class TestStandardInput:
         assert dnaclass.load("model.dnaclass").classes == ["high", "low"]
         assert len(rows(run("compare", "--all", stdin=OWN).stdout)) == 40
 
-    def test_an_empty_pipe_means_the_contest_with_a_warning(self):
-        done = run("compare", "-q", stdin="")
-        assert len(rows(done.stdout)) == 86 and done.stderr.startswith("Warning: standard input")
+    def test_an_empty_pipe_is_not_the_contest(self):
+        done = run("compare", "-q", "--plot", "x.svg", stdin="")
+        assert rows(done.stdout) == [] and "--contest" in done.stderr
+        assert "--contest" in run("train", stdin="", status=1).stderr
+        assert os.listdir() == ["x.svg"]
 
     def test_contest_overrides_a_pipe(self):
         assert "dnaclass train FILE" in run("train", "--contest", stdin=OWN).stderr
@@ -135,9 +137,14 @@ def test_bad_paths_are_status_1_with_no_rows(arguments, cause):
     assert cause in done.stderr and not done.stdout
 
 
-@pytest.mark.parametrize("command", ["train", "classify", "compare", "evaluate", "features"])
+@pytest.mark.parametrize(
+    "command", ["train", "classify", "profile", "compare", "evaluate", "features"]
+)
 def test_quiet_and_help(command):
-    assert call(command, DATA / "training.fasta", "-q").stderr == ""
+    unseen = write("s.fa", labelled_fasta({"A": 0.7, "B": 0.3}))
+    assert (
+        call(command, DATA / "training.fasta" if command == "train" else unseen, "-q").stderr == ""
+    )
     examples, first_heading = call(command, "--help").stdout.split("Examples:")[1].split("\n\n")[:2]
     assert f"  dnaclass {command}" in examples
     assert first_heading.startswith("Common:")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command import buffers, call, refusal
-from conftest import labelled_fasta, random_dna, rows, write
+from conftest import labelled_fasta, random_dna, reverse_complement, rows, write
 from hypothesis import given
 from hypothesis import strategies as st
 from test_sequence_formats import FORMATS, saved
@@ -130,6 +130,36 @@ def test_split_keeps_the_bytes(format, newline, monkeypatch):
     }
 
 
+def test_split_keeps_comments():
+    call("classify", write("q", ">a\nNN ;why\nNN\n"), "--split", "d")
+    assert files_in("d") == {"unclassified": b">a\nNN ;why\nNN\n"}
+
+
+def test_compare_names_each_rows_file():
+    files = write("p", saved("fasta", READS[:2])), write("q", saved("fasta", READS[2:3]))
+    found = rows(call("compare", "--all", "--with-filename", *files).stdout)
+    assert [(row["id"], row["file"]) for row in found] == [("r0", "p"), ("r1", "p"), ("r2", "q")]
+
+
+class TestFeaturesKeepLabels:
+    def labels(self, *inputs):
+        return [row.get("class") for row in rows(call("features", *inputs).stdout)]
+
+    def test_the_table_trains_the_same_model(self):
+        call("features", write("s.fa", labelled_fasta({"low": 0.3, "high": 0.7})), "-o", "s.csv")
+        expected = rows(call("classify", "s.fa").stdout)
+        call("train", "s.csv")
+        found = rows(call("classify", "s.csv").stdout)
+        assert [row["class"] for row in found] == [row["class"] for row in expected]
+
+    def test_each_source_of_labels(self):
+        plain, tagged = write("p", ">a\nACGT\n"), write("t", ">b class=B\nAC\n>c\nGT\n")
+        assert self.labels(plain) == [None]
+        assert self.labels(plain, tagged) == ["", "B", ""]
+        assert self.labels("X=p", plain) == ["X", ""]
+        assert self.labels(plain, "--labels", write("l.tsv", "id\tclass\na\tY\n")) == ["Y"]
+
+
 def test_split_parts_files_that_lack_a_final_newline():
     call("classify", write("p", "@a\nNN\n+\nII"), write("q", "@b\nNN\n+\nII"), "--split", "d")
     assert files_in("d") == {"unclassified": b"@a\nNN\n+\nII\n@b\nNN\n+\nII"}
@@ -173,8 +203,10 @@ def scores(*arguments):
 
 class TestPairs:
     def mates(self, records, number):
-        cut = slice(None, 30) if number == 1 else slice(30, None)
-        return saved("fastq", [(f"{name}/{number}", bases[cut]) for name, bases in records])
+        def mate(bases):
+            return bases[:30] if number == 1 else reverse_complement(bases[30:])
+
+        return saved("fastq", [(f"{name}/{number}", mate(bases)) for name, bases in records])
 
     def test_a_pair_is_one_row_and_its_files_stay_in_step(self, both_ways):
         files = [write(f"R{number}", self.mates(READS, number)) for number in (1, 2)]

@@ -30,7 +30,7 @@ _SHOWN_CLASSES = 12
     option("--method", type=shared.METHOD, multiple=True, help="Repeatable. Default: the model's."),
     flag("--contest", help="Use the contest's sequences, even if input is piped in."),
 )
-@section("Output", shared.row_format, shared.no_header, shared.id_column)
+@section("Output", shared.row_format, shared.no_header, shared.with_filename, shared.id_column)
 @shared.pictures
 @shared.general
 def compare(
@@ -49,6 +49,7 @@ def compare(
     """
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
+    from dnaclass.formats.folders import each_file
     from dnaclass.formats.outputs import refuse_overlap
     from dnaclass.jobs.answers import AnswerLists
     from dnaclass.jobs.compare import Comparison, VoteCounts
@@ -66,6 +67,8 @@ def compare(
     if not sources:
         sources = query_sources(fitted)
         terminal.inform("For your own sequences: dnaclass compare FILE")
+    if job.options.with_filename:
+        sources = each_file(sources)
     counts, view = VoteCounts(job), None
     answers = [AnswerLists(counts.names) for _ in job.methods]
     if plot or report:
@@ -74,7 +77,7 @@ def compare(
         view = CompareView(job)
     with (
         results.open_pictures(plot, report) as draw,
-        results.open_rows(output, job.columns(), format, no_header) as writer,
+        results.open_rows(output, job.columns(sources), format, no_header) as writer,
     ):
         for votes, rows in job.stream(sources, lambda v: (v, writer.render(job.values(v)))):
             writer.write(rows)

@@ -1,10 +1,13 @@
 """dnaclass features"""
 
+from typing import Any
+
 import click
 
 from dnaclass.cli import options as shared
+from dnaclass.cli import terminal
 from dnaclass.cli.options import option, section
-from dnaclass.settings import MAX_TABULATED_K
+from dnaclass.settings import MAX_TABULATED_K, LabelOptions
 
 
 @click.command(cls=shared.Command, short_help="Write the feature table.")
@@ -22,14 +25,21 @@ from dnaclass.settings import MAX_TABULATED_K
     shared.row_format,
     shared.no_header,
 )
+@section(
+    "Labels (default: NAME=PATH, class=A in headers, folders, or the field after the ID)",
+    option("--labels", type=shared.FILE, metavar="TABLE", help="A table of IDs and their classes."),
+    option("--label-regex", metavar="REGEX", help="Its first group in the header is the class."),
+    option("--label-column", metavar="NAME", help="A table's column of classes."),
+)
 @shared.general
 def features(
     inputs: tuple[str, ...], k: tuple[str, ...], strand: str | None, output: str | None,
-    format: str | None, no_header: bool, threads: int | None,
+    format: str | None, no_header: bool, threads: int | None, **labelling: Any,
 ) -> None:  # fmt: skip
     """Write each sequence's length, base composition (na, nt, ng) and k-mer frequencies.
 
-    `classify` and `compare` accept the table in place of the sequences.
+    `classify` and `compare` accept the table in place of the sequences. So does `train`: labels in
+    the headers, or given as NAME=PATH, go into the column `class`.
 
     \b
     Examples:
@@ -41,9 +51,12 @@ def features(
     from dnaclass.formats.outputs import refuse_overlap
     from dnaclass.jobs.tabulate import Tabulation
 
-    job, sources = Tabulation(k, strand or "forward", threads), sources_or_stdin(inputs)
-    refuse_overlap([output or "-"], [source.path for source in sources])
+    job, options = Tabulation(k, strand or "forward", threads), LabelOptions(**labelling)
+    sources = sources_or_stdin(inputs, labelled=True)
+    refuse_overlap([output or "-"], [labelling["labels"], *(source.path for source in sources)])
     format = results.format_name(format, output)
+    with terminal.progress_bar():
+        job.keep_labels(sources, options)
     with results.open_rows(output, job.columns(), format, no_header) as writer:
         for rows in job.stream(sources, writer.render):
             writer.write(rows)

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
-from dnaclass.cli import terminal
+from dnaclass.cli import panels, terminal
 from dnaclass.cli.paragraphs import Paragraph, Table, page, screen_width
 from dnaclass.cli.writers import AlignedWriter, RowWriter, WorkbookWriter
 from dnaclass.errors import UsageError
@@ -172,23 +172,10 @@ def _finite(node: Any) -> Any:
     return None if isinstance(node, float) and not math.isfinite(node) else node
 
 
-def write_json(file: IO[bytes], data: Any) -> None:
-    file.write(_summary(data, None, "json", None))
-
-
-def write_summary(
-    output: str | None,
-    format: str | None,
-    data: dict[str, Any],
-    paragraphs: Callable[[dict[str, Any], IO[bytes]], Iterator[str]],
-) -> None:
-    with open_summary(output, format) as write:
-        write(data, paragraphs(data, sys.stdout.buffer))
-
-
 @contextlib.contextmanager
 def open_pictures(plot: str | None, report: str | None) -> Iterator[Callable[["View"], None]]:
     """Yields how to fill the files."""
+    chosen = panels.chosen(plot)
     if plot and named_format(plot) not in _PLOTS:
         raise UsageError("--plot takes a name that ends in .png, .svg, .pdf.")
     if named_format(report) not in (None, "html"):
@@ -201,7 +188,7 @@ def open_pictures(plot: str | None, report: str | None) -> Iterator[Callable[["V
 
             if plot_file:
                 with reader_may_leave():
-                    write_plot(view, plot_file, plain_extension(plot)[1:])
+                    write_plot(view, plot_file, plain_extension(plot)[1:], chosen)
             if report_file:
                 with reader_may_leave():
                     write_report(view, report_file, shlex.join(["dnaclass", *sys.argv[1:]]))

@@ -3,10 +3,10 @@
 import contextlib
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, Any
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from dnaclass.cli.paragraphs import Paragraph, Table, page, screen_width, wrapped
+from dnaclass.cli.paragraphs import Paragraph, page, screen_width, wrapped
 from dnaclass.errors import printable
 
 _PATIENCE = 1.0  # seconds of work before a progress bar appears
@@ -50,16 +50,6 @@ def inform_paragraphs(paragraphs: Iterable[Paragraph], format: str = "table") ->
     """A summary, after a blank line. It follows the rows into Markdown or LaTeX."""
     if not _is_quiet and (text := page(paragraphs, format, screen_width(sys.stderr))):
         print(f"\n{text}", end="", file=sys.stderr)
-
-
-def inform_block(text: str) -> None:
-    """For lines that are already safe to print."""
-    if not _is_quiet:
-        print(text, file=sys.stderr)
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[object]], stream: IO[Any]) -> str:
-    return Table(header, rows).drawn(screen_width(stream))
 
 
 def percent(share: float | None) -> str:

@@ -10,8 +10,7 @@ from typing import IO
 
 from dnaclass.errors import DnaclassError
 from dnaclass.formats.drafts import abandoned_drafts, new_draft, remove
-from dnaclass.formats.extensions import COMPRESSIONS as COMPRESSIONS
-from dnaclass.formats.extensions import compression
+from dnaclass.formats.extensions import COMPRESSIONS, compression
 
 
 @contextlib.contextmanager

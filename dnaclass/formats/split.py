@@ -55,6 +55,7 @@ class SplitWriter:
             self.flush()
 
     def _hold(self, batch: Batch, classes: Ints, suffix: str) -> None:
+        verbatim = batch.verbatim()
         for index, rows in groups_of(classes):
             name = self._names[index] + suffix + batch.extension
             parts = self._held.setdefault(name, [])
@@ -68,7 +69,7 @@ class SplitWriter:
             if name in self._unterminated:
                 self._unterminated.remove(name)
                 parts.append(b"\n")
-            raw = batch.raw[rows]
+            raw = verbatim[rows]
             # A lone record may be a chromosome, which is not worth a copy.
             records = raw.data[raw.starts[0] : raw.ends[0]] if len(raw) == 1 else raw.joined()
             parts.append(records.data)

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from functools import partial
+from itertools import chain, combinations
 
 import numpy as np
 
 from dnaclass.errors import DnaclassError
 from dnaclass.features.records import Records
 from dnaclass.formats.batch import Batch
-from dnaclass.formats.reader import read_all
+from dnaclass.formats.reader import read
 from dnaclass.formats.rows import Column, Values
 from dnaclass.formats.stream import Source
 from dnaclass.jobs.classify import Classification
@@ -26,6 +27,7 @@ class Votes:
     records: Records
     nearest: Ints  # (methods, records); a tie is the class after the last, no data is -1
     scores: list[Floats]
+    source: int = 0  # the index of the input
 
     @property
     def disputed(self) -> Flags:
@@ -54,13 +56,15 @@ class Comparison:
                 "methods with --method, in `train` if the model lacks them, or use `classify`."
             )
 
-    def columns(self) -> list[Column]:
+    def columns(self, sources: Sequence[Source] = ()) -> list[Column]:
         classes = self.model.classes
         columns = [Column.text("id"), Column.integer("length")]
         columns += [Column.choice(n, [*classes, UNCLASSIFIED]) for n in [*self.methods, "majority"]]
         if self.options.scores:
             for method in self.methods:
                 columns.append(Column.reals([f"{method}_{name}" for name in classes], SCORE_DIGITS))
+        if self.options.with_filename:
+            columns.append(Column.choice("file", [source.path for source in sources]))
         return columns
 
     def values(self, votes: Votes) -> Values:
@@ -68,7 +72,8 @@ class Comparison:
         nearest = votes.nearest[:, rows]
         scores = [block[rows] for block in votes.scores]
         ids, lengths = votes.records.ids[rows], votes.records.lengths[rows]
-        return [ids, lengths, *nearest, self._majority(nearest), *scores]
+        files = [np.full(len(ids), votes.source)] * self.options.with_filename
+        return [ids, lengths, *nearest, self._majority(nearest), *scores, *files]
 
     def _majority(self, nearest: Ints) -> Ints:
         """The class with more votes than any other, else unclassified."""
@@ -80,7 +85,7 @@ class Comparison:
         return np.where((support == most).sum(axis=0) == most, winner, unclassified)
 
     def stream(self, sources: Sequence[Source], finish: Callable[[Votes], Done]) -> Iterator[Done]:
-        def vote(batch: Batch) -> Done:
+        def vote(index: int, batch: Batch) -> Done:
             records = self._voters[0].records(batch)
             nearest, scores = [], []
             for voter in self._voters:
@@ -88,10 +93,11 @@ class Comparison:
                 nearest.append(np.where(verdicts.tied, len(self.model.classes), verdicts.nearest))
                 if verdicts.scores is not None:
                     scores.append(verdicts.scores)
-            return finish(Votes(records, np.array(nearest), scores))
+            return finish(Votes(records, np.array(nearest), scores, index))
 
         width = sum(voter.width for voter in self._voters)
-        return run_jobs(batch_jobs(read_all(sources), width, vote), self.options.threads)
+        jobs = (batch_jobs(read(each), width, partial(vote, i)) for i, each in enumerate(sources))
+        return run_jobs(chain.from_iterable(jobs), self.options.threads)
 
 
 class VoteCounts:
