@@ -16,4 +16,10 @@ def __getattr__(name: str) -> Any:
     # The API loads on first use, so that `dnaclass --help` does not wait for NumPy.
     if name in __all__:
         return getattr(import_module("dnaclass.api"), name)
+    if name == "sklearn":
+        return import_module("dnaclass.sklearn")
     raise AttributeError(f"module 'dnaclass' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -3,10 +3,12 @@
 import logging
 import os
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from dnaclass.formats.rows import Column, Values, as_arrays
-from dnaclass.formats.sources import Inputs, as_sources
+from dnaclass.formats.sources import Inputs, ReadOptions, as_sources
+from dnaclass.formats.stream import Source
 from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.compare import Comparison
 from dnaclass.jobs.layouts import row_layout
@@ -28,6 +30,34 @@ Fields = ParamSpec("Fields")
 Returned = TypeVar("Returned")
 
 
+if TYPE_CHECKING:
+
+    @dataclass(kw_only=True)
+    class _Train(TrainOptions, ReadOptions): ...
+
+    @dataclass(kw_only=True)
+    class _Classify(ClassifyOptions, ReadOptions): ...
+
+    @dataclass(kw_only=True)
+    class _Compare(CompareOptions, ReadOptions): ...
+
+    @dataclass(kw_only=True)
+    class _Evaluate(EvaluateOptions, ReadOptions): ...
+else:
+    _Train = _Classify = _Compare = _Evaluate = None
+
+
+def _sources(inputs: Inputs, options: dict[str, Any], needs_labels: bool = False) -> list[Source]:
+    """Takes the options of reading out of `options`.
+
+    The keys of `{key: sequence}` are IDs, unless the job needs them as classes or file names.
+    """
+    reading = {f.name: options.pop(f.name) for f in fields(ReadOptions) if f.name in options}
+    has_labels = options.get("labels") is not None or options.get("label_regex")
+    needs_names = options.get("per_file") or (needs_labels and not has_labels)
+    return as_sources(inputs, ReadOptions(**reading), keys_are_ids=not needs_names)
+
+
 def _keywords_of(
     options: Callable[Fields, object],
 ) -> Callable[[Callable[..., Returned]], Callable[Concatenate[Inputs, Fields], Returned]]:
@@ -46,25 +76,28 @@ class Model(FittedModel):
 
     held_out: Values = ()  # with keep_held_out: the rows of `classify(scores=True)`, not saved
 
-    @_method_keywords_of(ClassifyOptions)
+    @_method_keywords_of(_Classify)
     def classify(self, inputs: Inputs, /, **options: Any) -> Table:
         """One row for each record: id, length, class, confidence, nearest and note."""
-        job, sources = Classification(self, ClassifyOptions(**options)), as_sources(inputs)
+        sources = _sources(inputs, options)
+        job = Classification(self, ClassifyOptions(**options))
         layout, sinks = row_layout(self, job.options, sources), weaker_bands(job)
         return as_arrays(layout.columns, poured(job, sources, sinks, layout.values))
 
-    @_method_keywords_of(CompareOptions)
+    @_method_keywords_of(_Compare)
     def compare(self, inputs: Inputs, /, **options: Any) -> Table:
         """The records on which the methods disagree, or with `all=True` every record."""
+        sources = _sources(inputs, options)
         job = Comparison(self, CompareOptions(**options))
-        return as_arrays(job.columns(), job.stream(as_sources(inputs), job.values))
+        return as_arrays(job.columns(), job.stream(sources, job.values))
 
-    @_method_keywords_of(EvaluateOptions)
+    @_method_keywords_of(_Evaluate)
     def evaluate(self, inputs: Inputs, /, **options: Any) -> dict[str, Any]:
         """Accuracy, MCC, the confusion matrix and more, on labelled records."""
         from dnaclass.jobs.evaluate import evaluate
 
-        return evaluate(self, as_sources(inputs), EvaluateOptions(**options)).as_json()
+        sources = _sources(inputs, options, needs_labels=True)
+        return evaluate(self, sources, EvaluateOptions(**options)).as_json()
 
     def inspect(self) -> dict[str, Any]:
         """What the model holds and how it decides."""
@@ -80,12 +113,13 @@ class Model(FittedModel):
         return row_layout(self, ClassifyOptions(scores=True)).columns
 
 
-@_keywords_of(TrainOptions)
+@_keywords_of(_Train)
 def train(inputs: Inputs, /, **options: Any) -> Model:
     """Fit and cross-validate a model. A mapping of inputs gives each class its own."""
     from dnaclass.training.job import train_model
 
-    training = train_model(as_sources(inputs), TrainOptions(**options))
+    sources = _sources(inputs, options, needs_labels=True)
+    training = train_model(sources, TrainOptions(**options))
     model = Model.like(training.model)
     for note in model.notes:
         if note.is_warning:
@@ -104,8 +138,15 @@ def load(path: Path) -> Model:
 
 
 def features_of(
-    inputs: Inputs, /, *, k: Lengths = (), strand: str = "forward", threads: int | None = None
+    inputs: Inputs,
+    /,
+    *,
+    k: Lengths = (),
+    strand: str = "forward",
+    threads: int | None = None,
+    **reading: Any,
 ) -> Table:
     """The feature table: id, length, na, nt, ng, then the k-mer frequencies."""
+    sources = as_sources(inputs, ReadOptions(**reading), keys_are_ids=True)
     job = Tabulation(k, strand, threads)
-    return as_arrays(job.columns(), job.stream(as_sources(inputs), lambda values: values))
+    return as_arrays(job.columns(), job.stream(sources, lambda values: values))

@@ -1,15 +1,17 @@
 """Labels that an option, an argument or a table's column gives."""
 
-import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from dnaclass.errors import DnaclassError, counted, some
+import numpy as np
+
+from dnaclass.errors import DnaclassError, UsageError, counted, some
 from dnaclass.formats import bundled
 from dnaclass.formats.batch import SequenceBatch
+from dnaclass.formats.frames import cell_text, index_of
 from dnaclass.formats.id_tables import (
     beside,
     lineages_in,
@@ -24,15 +26,6 @@ from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
 
 CONTEST_NUMBERS = "the contest's numbering (1-10 are A, 11-20 are B; the rest are left out)"
 _BARE_NA = " An NA without quotes is no label."
-
-
-def label_text(value: Any) -> str:
-    """A Python object as a label. None, NaN and pandas' NA are none."""
-    if isinstance(value, bytes):
-        return value.decode(errors="surrogateescape")
-    is_nan = hasattr(value, "is_integer") and not isinstance(value, int) and math.isnan(value)
-    is_missing = value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
-    return "" if is_missing else str(value)
 
 
 class LabelsById(LabelSource):
@@ -51,13 +44,13 @@ class LabelsById(LabelSource):
 
     @classmethod
     def of_mapping(cls, labels: Mapping[Any, Any]) -> "LabelsById":
-        texts = {str(name): label_text(label) for name, label in labels.items()}
-        return cls("the labels", "the mapping of labels", texts)
+        texts = {str(name): cell_text(label) for name, label in labels.items()}
+        return cls("the labels", "the given labels, by ID", texts)
 
     def known_labels(self) -> list[str]:
         return list(self._labels.values())
 
-    def read(self, records: Unlabelled) -> Found:
+    def read(self, records: Unlabelled) -> Found | None:
         ids = records.ids.strings()
         self._records += len(ids)
         self._first_ids = self._first_ids or ids[:4]
@@ -87,7 +80,7 @@ class LabelList(LabelSource):
     advice = " None and NaN are no labels."
 
     def __init__(self, labels: Iterable[Any]) -> None:
-        self._labels = [label_text(label) for label in labels]
+        self._labels = [cell_text(label) for label in labels]
         self._left = iter(self._labels)
         self._records = 0
 
@@ -108,15 +101,36 @@ class LabelList(LabelSource):
         return []
 
 
+class IndexedLabels(LabelsById):
+    """A Series, where its index holds the records' IDs: their order may be another."""
+
+    _applies: bool | None = None
+
+    def read(self, records: Unlabelled) -> Found | None:
+        if self._applies is None:
+            self._applies = any(name in self._labels for name in records.ids.strings())
+        return super().read(records) if self._applies else None
+
+
 def given_labels(labels: Any, column: str | None, inputs: Sequence[Source]) -> list[LabelSource]:
-    """The source for the option `labels`, if it is given."""
+    """The sources for the option `labels`, if it is given."""
     if labels is None:
         return []
     if isinstance(labels, str | os.PathLike):
         return [LabelsById.of_table(beside(inputs, labels), column)]
     if isinstance(labels, Mapping):
         return [LabelsById.of_mapping(labels)]
-    return [LabelList(labels)]
+    ids = index_of(labels)
+    has_ids = ids and len(set(ids)) == len(ids) and labels.index.dtype.kind == "O"
+    if getattr(labels, "ndim", 1) != 1:
+        if labels.shape[1:] != (1,):
+            raise UsageError(f"labels must be one column, not of the shape {labels.shape}.")
+        labels = np.asarray(labels).ravel()
+    in_order = LabelList(labels)
+    by_id = (
+        [IndexedLabels.of_mapping(dict(zip(ids, labels, strict=True)))] if ids and has_ids else []
+    )
+    return [*by_id, in_order]
 
 
 class Pattern(LabelSource):

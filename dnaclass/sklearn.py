@@ -1,0 +1,178 @@
+"""A scikit-learn estimator. It needs the extra `sklearn`."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import (
+        check_consistent_length,
+        check_is_fitted,
+        column_or_1d,
+        validate_data,
+    )
+except ImportError as error:
+    raise ImportError(
+        "dnaclass.sklearn needs scikit-learn 1.6 or later: pip install 'dnaclass[sklearn]'"
+    ) from error
+
+from dnaclass import api
+from dnaclass.errors import DnaclassError
+from dnaclass.formats import frames
+from dnaclass.formats.frames import Frame, cell_text
+from dnaclass.formats.sources import named_sequences
+from dnaclass.formats.stream import Source
+from dnaclass.runtime.arrays import Array, Floats
+from dnaclass.settings import UNCLASSIFIED, Lengths
+
+_PLAIN = re.compile(r"-?[^\W_]+(?:[-. ][^\W_]+)*")
+_RESERVED = {"id", "class", "label", "unnamed: 0", UNCLASSIFIED}
+
+
+class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Classifies sequences or rows of numbers. The parameters are the options of `train`.
+
+    X is a list, array, Series or one-column table of sequences (strings, or Biopython's Seq or
+    SeqRecord), or else numbers of shape (records, features). After `fit`, `classes_` are the
+    sorted labels and `model_` is the `dnaclass.Model`.
+    """
+
+    def __init__(
+        self,
+        *,
+        auto: bool = False,
+        k: Lengths = (),
+        gapped: str | Sequence[str] = (),
+        positional: Lengths = (),
+        strand: str | None = None,
+        fragment: int | None = None,
+        method: str | Sequence[str] = (),
+        covariance: str = "class",
+        prior: str | Mapping[Any, float] = "proportional",
+        estimator: str = "moment",
+        nu: float = 5.0,
+        tol: float = 1e-4,
+        shrinkage: float | None = None,
+        select: int | None = None,
+        folds: int | str | None = None,
+        holdout: float | None = None,
+        outlier_rate: float | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        self.auto, self.k, self.gapped, self.positional = auto, k, gapped, positional
+        self.strand, self.fragment, self.method = strand, fragment, method
+        self.covariance, self.prior, self.estimator = covariance, prior, estimator
+        self.nu, self.tol, self.shrinkage, self.select = nu, tol, shrinkage, select
+        self.folds, self.holdout, self.outlier_rate = folds, holdout, outlier_rate
+        self.seed, self.threads = seed, threads
+
+    def fit(self, X: Any, y: Any) -> Self:
+        # Grids made with NumPy hold its scalars.
+        options = {
+            k: v.item() if isinstance(v, np.generic) else v for k, v in self.get_params().items()
+        }
+        if (sequences := _sequences_in(X)) is None:
+            numbers, y = validate_data(self, X, y, dtype=np.float64)
+            source, options["columns"] = self._table(numbers), self._columns()
+        else:
+            for stale in ("n_features_in_", "feature_names_in_"):
+                self.__dict__.pop(stale, None)
+            source, y = _source_of(sequences), column_or_1d(y, warn=True)
+            check_consistent_length(sequences, y)
+        if y.dtype == object and not all(map(cell_text, y)):
+            raise ValueError("y holds None, NaN or empty text, which are no labels.")
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("training needs two classes or more, but y has only one class.")
+        names = _plain_names([str(label) for label in self.classes_], "class ")
+        if isinstance(self.prior, Mapping):
+            name_of = dict(zip(self.classes_.tolist(), names, strict=True))
+            options["prior"] = {name_of.get(k, str(k)): p for k, p in self.prior.items()}
+        with _as_value_errors():
+            self.model_ = api.train(source, labels=[names[code] for code in codes], **options)
+        # A class with no usable record is missing from the model.
+        place_of = {name: place for place, name in enumerate(names)}
+        self._places = {name: place_of[name] for name in self.model_.classes}
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The nearest class, which is never refused. With no data, it is the likeliest a priori."""
+        nearest = self._classify(X, probabilities=False)["nearest"].tolist()
+        usual = self._places[self.model_.classes[int(np.argmax(self.model_.priors))]]
+        return self.classes_[[self._places.get(name, usual) for name in nearest]]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Shape (records, classes), in the order of `classes_`. With no data, the priors."""
+        found = self._classify(X, probabilities=True)
+        known = np.column_stack([found[f"p_{name}"] for name in self._places])
+        known[np.isnan(known).any(axis=1)] = self.model_.priors
+        probabilities = np.zeros((len(known), len(self.classes_)))
+        probabilities[:, list(self._places.values())] = known
+        return probabilities
+
+    def _classify(self, X: Any, probabilities: bool) -> api.Table:
+        check_is_fitted(self, "model_")
+        if hasattr(self, "n_features_in_"):
+            source = self._table(validate_data(self, X, reset=False, dtype=np.float64))
+        elif (sequences := _sequences_in(X)) is not None:
+            source = _source_of(sequences)
+        else:
+            raise ValueError("this DnaClassifier was fitted on sequences, but X holds none.")
+        with _as_value_errors():
+            return self.model_.classify(
+                source, probabilities=probabilities, keep_outliers=True, threads=self.threads
+            )
+
+    def _columns(self) -> list[str]:
+        names = getattr(self, "feature_names_in_", [""] * self.n_features_in_)
+        return _plain_names(list(names), "V")
+
+    def _table(self, numbers: Floats) -> Source:
+        frame = Frame(self._columns(), list(numbers.T))
+        return Source(frames.IN_MEMORY, batches=frame.batches())
+
+
+def _plain_names(names: list[str], stem: str) -> list[str]:
+    """The names, if training would keep them as they are. Else they are numbered."""
+    folded = {name.casefold() for name in names}
+    is_plain = all(name.isascii() and _PLAIN.fullmatch(name) for name in names)
+    if is_plain and len(folded) == len(names) and not folded & _RESERVED:
+        return names
+    return [f"{stem}{number + 1}" for number in range(len(names))]
+
+
+def _sequences_in(X: Any) -> list[Any] | None:
+    """None if X is anything else."""
+    shape = getattr(X, "shape", None)
+    if shape is not None and (len(shape) == 1 or tuple(shape[1:]) == (1,)):
+        items = np.asarray(X).ravel()
+        if items.dtype.kind not in "OSU":
+            return None
+    elif isinstance(X, list | tuple):
+        items = [x[0] if isinstance(x, list | tuple) and len(x) == 1 else x for x in X]  # type: ignore[assignment]
+    else:
+        return None
+    first = next((item for item in items if hasattr(item, "seq") or cell_text(item)), None)
+    is_letters = isinstance(first, str | bytes) and not re.search(r"^[-+.]?\d", cell_text(first))
+    is_biopython = hasattr(first, "seq") or hasattr(first, "transcribe")
+    return list(items) if is_letters or is_biopython else None
+
+
+def _source_of(sequences: list[Any]) -> Source:
+    return named_sequences([str(number + 1) for number in range(len(sequences))], sequences)
+
+
+@contextlib.contextmanager
+def _as_value_errors() -> Iterator[None]:
+    """Which is what scikit-learn's callers expect of bad data."""
+    try:
+        yield
+    except DnaclassError as error:
+        raise ValueError(str(error)) from error

@@ -1,0 +1,73 @@
+"""DnaClassifier, by scikit-learn's own checks and beside its discriminants."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from Bio import SeqIO
+from conftest import DATA
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from dnaclass.sklearn import DnaClassifier
+
+with open(DATA / "training.fasta") as _file:
+    RECORDS = list(SeqIO.parse(_file, "fasta"))
+SEQUENCES, LABELS = [str(r.seq) for r in RECORDS], np.repeat(["A", "B"], 10)
+IRIS = pd.read_csv(DATA / "iris.csv")
+NUMBERS, SPECIES = IRIS.select_dtypes("number"), IRIS["Species"]
+
+
+def test_check_estimator():
+    results = check_estimator(DnaClassifier(), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+def test_probabilities_agree_with_scikit_learn():
+    ours = make_pipeline(StandardScaler(), DnaClassifier(method="qda", estimator="mle"))
+    theirs = QuadraticDiscriminantAnalysis(solver="eigen").fit(NUMBERS, SPECIES)
+    found = ours.fit(NUMBERS, SPECIES).predict_proba(NUMBERS)
+    assert found == pytest.approx(theirs.predict_proba(NUMBERS), abs=1e-9)
+
+
+def test_leave_one_out_on_the_contest():
+    calls = cross_val_predict(DnaClassifier(method="fisher"), SEQUENCES, LABELS, cv=LeaveOneOut())
+    assert [RECORDS[i].id for i in np.flatnonzero(calls != LABELS)] == ["A4", "A17"]
+
+
+def test_a_grid_search_over_a_pipeline():
+    steps = make_pipeline(FunctionTransformer(lambda rows: rows[["dna"]]), DnaClassifier())
+    grid = {"dnaclassifier__k": np.arange(1, 3), "dnaclassifier__method": ["euclid", "bayes"]}
+    search = GridSearchCV(steps, grid, cv=2, scoring="roc_auc", error_score="raise")
+    assert search.fit(pd.DataFrame({"dna": SEQUENCES, "x": 1}), LABELS).best_score_ > 0.9
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [[10, 9], [True, False], [2.0, -1.0], ["a", "A"], ["unclassified", "x;y;z"], ["a b", "a_b"]],
+)
+def test_labels_come_back_as_they_were_given(classes):
+    labels = np.repeat(classes, 10)
+    fitted = DnaClassifier(method="mahalanobis").fit(RECORDS, labels)
+    calls = pickle.loads(pickle.dumps(fitted)).predict(pd.Series(SEQUENCES))
+    assert calls.dtype == labels.dtype and calls.tolist() == labels.tolist()
+    assert (
+        fitted.classes_[fitted.predict_proba(SEQUENCES).argmax(axis=1)].tolist() == calls.tolist()
+    )
+
+
+def test_a_record_with_no_data_gets_the_priors():
+    fitted = DnaClassifier(method="lda", prior={1: 0.25, 2: 0.75}).fit(
+        SEQUENCES, [1] * 10 + [2] * 10
+    )
+    assert fitted.predict_proba(["NNN", None]).tolist() == [[0.25, 0.75]] * 2
+    assert fitted.predict(["NNN"]).tolist() == [2]
+
+
+def test_every_column_is_a_feature():
+    table = pd.DataFrame({"id": range(20), "length": np.arange(20) % 3})
+    assert len(DnaClassifier().fit(table, LABELS).model_.space.names) == 2
