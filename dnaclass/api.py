@@ -20,6 +20,7 @@ from dnaclass.settings import (
     ClassifyOptions,
     CompareOptions,
     EvaluateOptions,
+    ExplainOptions,
     Lengths,
     Path,
     TrainOptions,
@@ -43,8 +44,11 @@ if TYPE_CHECKING:
 
     @dataclass(kw_only=True)
     class _Evaluate(EvaluateOptions, ReadOptions): ...
+
+    @dataclass(kw_only=True)
+    class _Explain(ExplainOptions, ReadOptions): ...
 else:
-    _Train = _Classify = _Compare = _Evaluate = None
+    _Train = _Classify = _Compare = _Evaluate = _Explain = None
 
 
 def _sources(inputs: Inputs, options: dict[str, Any], needs_labels: bool = False) -> list[Source]:
@@ -98,6 +102,15 @@ class Model(FittedModel):
 
         sources = _sources(inputs, options, needs_labels=True)
         return evaluate(self, sources, EvaluateOptions(**options)).as_json()
+
+    @_method_keywords_of(_Explain)
+    def explain(self, inputs: Inputs, /, **options: Any) -> Table:
+        """Why `nearest` won: for each record, features with their values and contributions."""
+        from dnaclass.jobs.explain import Explanation
+
+        sources = _sources(inputs, options)
+        job = Explanation(self, ExplainOptions(**options))
+        return as_arrays(job.columns(), job.stream(sources, job.values))
 
     def inspect(self) -> dict[str, Any]:
         """What the model holds and how it decides."""
