@@ -120,7 +120,7 @@ def test_blocks_match_a_naive_counter(block, strand):
     assert has_words.tolist() == [True, False, True]
     for row, text in enumerate(texts):
         own = slice(starts[row], starts[row + 1])
-        found = dict(zip(map(blocks.name, columns[own]), values[own], strict=True))
+        found = dict(zip(blocks.names(columns[own]).strings(), values[own], strict=True))
         assert found == pytest.approx(
             naive_block(text, Block("11"), strand) | naive_block(text, block, strand)
         )

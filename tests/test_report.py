@@ -21,9 +21,9 @@ from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.compare import Comparison, Votes
 from dnaclass.jobs.evaluate import evaluate
 from dnaclass.report.boundaries import Slice
-from dnaclass.report.scatter import NAMED, Scatter
 from dnaclass.report.output import write_plot, write_report
 from dnaclass.report.sample import DRAWN, LISTED
+from dnaclass.report.scatter import NAMED, Scatter
 from dnaclass.report.style import drawable, readable
 from dnaclass.report.views import ClassifyView, CompareView, EvaluateView
 from dnaclass.settings import ClassifyOptions, CompareOptions, EvaluateOptions

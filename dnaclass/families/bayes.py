@@ -31,9 +31,11 @@ from dnaclass.numerics.word_odds import (
 )
 from dnaclass.runtime.arrays import Floats, Ints, row_slices
 from dnaclass.runtime.lazy import lazy
+from dnaclass.runtime.resources import require_memory
 
 DEFAULT_K = 8
 MAX_WORDS_BY_CLASSES = 100_000_000
+_BYTES_PER_CELL = 8  # the counts, the table on all records and a fold's
 # Backing off adds the log odds of the shorter words at a word's centre, with these weights. The
 # 4-mers' is negative, as overlapping 8-mers count base composition too often.
 _BACK_OFF = {8: 16.0, 4: -22.0}
@@ -126,6 +128,8 @@ class WordLearner(Learner):
                 f"{len(self._vocabulary):,} words and {len(priors):,} classes pass the limit of "
                 f"{MAX_WORDS_BY_CLASSES:,} cells for bayes. Use a smaller -k."
             )
+        size = _BYTES_PER_CELL * len(self._vocabulary) * len(priors)
+        require_memory(size, f"bayes on {recipe}", "Use a smaller -k, or --auto.")
 
     def _find_vocabulary(self) -> Ints:
         k = self._recipe.k

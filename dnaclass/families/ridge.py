@@ -22,6 +22,8 @@ from dnaclass.runtime.lazy import lazy
 PENALTIES = (9.0, 3.0, 1.0, 0.3, 0.03)
 MAX_ENTRIES = 200_000_000
 MAX_FEATURES_BY_CLASSES = 32_000_000
+_BYTES_PER_ENTRY, _BYTES_PER_CELL = 8, 40  # the latter for the folds that are solved at once
+_REMEDY = "Use shorter words, fewer patterns or --auto."
 _REMEMBERED_FOLDS = 5
 _PRICE = 0.08  # several look-ups a base, where `bayes` makes one
 
@@ -69,6 +71,8 @@ class _Problem:
     def __init__(self, blocks: Blocks, data: TrainingSet) -> None:
         self.blocks, self.data = blocks, data
         share = min(1, MAX_ENTRIES / (data.bases * blocks.entries_per_base()))
+        entries = int(share * data.bases * blocks.entries_per_base())
+        require_memory(_BYTES_PER_ENTRY * entries, f"fisher on {blocks}", _REMEDY)
         examples = data.drawn(int(share * data.count))
         self.labels, self._folds = examples.labels, examples.folds
         values, columns, starts = blocks.matrix(examples.records.letters)
@@ -81,6 +85,8 @@ class _Problem:
                 f"{len(self.vocabulary):,} features and {len(data.classes):,} classes pass the "
                 f"limit of {MAX_FEATURES_BY_CLASSES:,} cells for fisher. Use --auto."
             )
+        cells = len(self.vocabulary) * len(data.classes)
+        require_memory(_BYTES_PER_CELL * cells, f"fisher on {blocks}", _REMEDY)
         renumbered[self.vocabulary] = np.arange(len(self.vocabulary))
         for part in row_slices(len(columns), 1):
             columns[part] = renumbered[columns[part]]

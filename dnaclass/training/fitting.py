@@ -16,6 +16,7 @@ from dnaclass.numerics.confidence import POSTERIOR
 from dnaclass.numerics.limits import Limits
 from dnaclass.runtime.arrays import Flags, Ints, Rows
 from dnaclass.runtime.progress import progress
+from dnaclass.runtime.resources import require_memory
 from dnaclass.training import search
 from dnaclass.training.dataset import SpooledSet
 from dnaclass.training.held_out import (
@@ -33,6 +34,7 @@ from dnaclass.training.lineup import Lineup, Post
 MAX_KEPT_CELLS = 100_000_000
 _SCORED_CELLS = 10_000_000
 _LEAST_SCORED = 200
+_TABLES_OF_COSTS = 6  # for the usual methods and lengths
 _ENOUGH_TO_CALIBRATE = 1_500
 
 
@@ -160,6 +162,8 @@ def _usual_views(data: SpooledSet, is_chosen: bool) -> list[View]:
             f"{len(data.classes):,} classes, past the limit of {MAX_KEPT_CELLS:,}. Leave it out, "
             "or hold out fewer records with --holdout."
         )
+    size = 8 * len(examples) * len(data.classes) * _TABLES_OF_COSTS
+    require_memory(size, "holding out records", "Name one --method, and leave out --cv-output.")
     short = [search.short_length(usual_length(examples))] * is_chosen
     return views_of(examples, data.options.seed, short)
 
