@@ -2,21 +2,27 @@
 
 import csv
 import io
+import lzma
 import math
 import random
 import re
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
 from command import buffers
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from test_sequence_formats import FORMATS, saved
+from test_real_inputs import cells_in, make_files, workbook
+from test_sequence_formats import ALIGNMENTS, FORMATS, saved, trace
 
 from dnaclass.errors import DnaclassError
-from dnaclass.formats import fastx, numbers, table, texts
+from dnaclass.formats import bases, fastx, numbers, table, texts
 from dnaclass.formats.batch import SequenceBatch
+from dnaclass.formats.folders import expand_folders
+from dnaclass.formats.numbered import numbered_to_fasta
 from dnaclass.formats.reader import read
 from dnaclass.formats.rows import Column, RowFormat
 from dnaclass.formats.stream import Source
@@ -111,10 +117,61 @@ def test_cells_are_those_that_the_csv_module_wrote(both_ways, pairs, delimiter, 
         assert parsed(text.getvalue().encode()) == body
 
 
+@given(st.lists(st.tuples(cells, st.floats(-1e9, 1e9).map(lambda x: round(x, 4))), max_size=6))
+@settings(max_examples=20)
+def test_cells_are_those_that_openpyxl_wrote(pairs):
+    body = [("a", 1.5)] * 3 + pairs
+    found = cells_in(workbook("t.xlsx", data=[("id", "x"), *body]))
+    assert [(text, float(number)) for text, number in found] == body
+
+
+@given(st.sampled_from(["utf-8", "utf-16", "utf-32", "gbk", "cp1252"]), st.integers(0, 9), sizes)
+@settings(max_examples=25)
+def test_characters_survive_any_chunk(encoding, padding, size):
+    body = [("a" * padding + "é", "1")] * 20
+    content = "id,x\n" + "".join(f"{text},{number}\n" for text, number in body)
+    with buffers(size), mock.patch("dnaclass.formats.stream._CHUNK_BYTES", size):
+        found = cells_in("x", content=content.encode(encoding), encoding=encoding)
+    assert list(map(tuple, found)) == body
+
+
+dna = st.lists(st.text("ACGTN", min_size=1, max_size=30), min_size=1, max_size=8)
+
+
+@given(dna, sizes, st.integers(0, 8))
+def test_a_folder_gives_its_files_in_order(sequences, size, many):
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        make_files({f"{folder}/a/{5 * n}.txt": text for n, text in enumerate(sequences)})
+        with buffers(size, head=24), mock.patch("dnaclass.formats.folders._MANY_FILES", many):
+            batches = [b for source in expand_folders([Source(folder)]) for b in read(source)]
+    assert [text.strip() for b in batches for text in b.sequences.strings()] == sequences
+
+
+@given(dna, st.sampled_from([".", ":>"]), newlines, sizes)
+def test_the_numbered_layout_survives_any_chunk(sequences, mark, newline, size):
+    text = "".join(f"{n}{mark}{each}{newline}" for n, each in enumerate([*sequences, ""], 8))
+    chunks = re.findall(f".{{1,{size}}}".encode(), text.encode(), re.DOTALL)
+    expected = [word for n, each in enumerate(sequences, 8) for word in (f">{n}", each)]
+    assert b"".join(numbered_to_fasta(chunks)).decode().split() == expected
+
+
+@given(st.lists(st.text("AC--.~\n", max_size=12), min_size=1, max_size=5))
+def test_places_among_gaps_are_those_of_a_naive_count(both_ways, sequences):
+    gaps = bases.Gaps.of(Texts.of(sequences))
+    for row, text in enumerate(sequence.replace("\n", "") for sequence in sequences):
+        places = [*(at for at, letter in enumerate(text) if letter.isalpha()), len(text)]
+        offsets = np.arange(len(places))
+        starts, ends = gaps.spans(np.full(len(places), row), offsets, offsets)
+        assert (starts.tolist(), ends.tolist()) == ([0, *places[1:]], places)
+
+
 SEEDS = {
     **{format: saved(format, [("a", "ACGTTGCAAC"), ("b", "TTGA")]) for format in FORMATS},
     "contest": b"Art\n1.aggcacggaaaa\n2:>cggaggacaaac\n3:>\n",
     "csv": b'id,x,class\r\n"a ""b""",1.5e3,NA\r\nc,-2,"d\ne"\r\n,,\r\nf,.5,g\r\n',
+    "comments": b">a\nAC;x>\nGT\n;y\n>b\nTT;z\n",
+    "sequence column": b"sequence,label\nACGTTGCAACGT,0\nTTGATTGATTGA,1\n",
+    "no header": b"1,5.1,a\n2,4.9,a\n3,4.7,b\n4,4.6,b\n",
     "r": b'"x" "y"\n"1" 1.5 2\n"2" 3 NA\n"3" 4 5\n',
 }
 
@@ -147,6 +204,20 @@ def test_damaged_files_are_read_one_way_or_refused(seed, no_negative_indices):
             no_negative_indices(False)
             assert small == outcome(content), content
         assert None in (small, expected) or small == expected, content
+
+
+@pytest.mark.parametrize("seed", [*ALIGNMENTS, "trace", "workbook", "xz", "utf-16"])
+def test_damaged_files_that_libraries_read_give_no_other_error(seed):
+    whole = {
+        **ALIGNMENTS,
+        "trace": trace("ACGTTGCAAC"),
+        "workbook": Path(workbook("t.xlsx", data=[("id", "x"), ("a", 1)])).read_bytes(),
+        "xz": lzma.compress(SEEDS["csv"]) + bytes(4),
+        "utf-16": SEEDS["csv"].decode().encode("utf-16"),
+    }[seed]
+    rng = random.Random(seed)
+    outcomes = [outcome(damaged(whole, rng)) for _ in range(100)]
+    assert outcome(whole) and None in outcomes
 
 
 NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")

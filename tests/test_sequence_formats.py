@@ -7,6 +7,10 @@ import io
 import lzma
 import random
 import re
+import struct
+import subprocess
+import time
+import tracemalloc
 import warnings
 from pathlib import Path
 
@@ -15,11 +19,12 @@ from Bio import SeqIO, bgzf
 from Bio.Seq import Seq
 from Bio.SeqRecord import SeqRecord
 from command import buffers, call, refusal
-from conftest import EXTERNAL, needs_external, random_dna, rows, write
+from conftest import DNACLASS, EXTERNAL, needs_external, random_dna, rows, write
 from xopen import xopen
 
 import dnaclass
 from dnaclass.errors import DnaclassError
+from dnaclass.formats import alignments, flatfile
 from dnaclass.formats.fastx import MAX_HEADER_BYTES
 from dnaclass.formats.reader import read
 from dnaclass.formats.stream import Source
@@ -154,6 +159,22 @@ class TestCompression:
         assert records_in(write("x", packed(extension, b""))) == []
 
 
+@pytest.mark.parametrize("name", ["pzstd.fq.zst", "padded.fq.xz"])
+def test_skippable_frames_and_padding(name):
+    content = (Path(__file__).parent / "cases" / "streams" / name).read_bytes()
+    assert len(records_in(write("x", content))) == 20
+    assert len(records_in(write("x", content * 2))) == 40
+
+
+def test_gzip_whose_first_byte_arrives_alone():
+    content, pipe = gzip.compress(saved("fasta")), subprocess.PIPE
+    with subprocess.Popen([DNACLASS, "features"], stdin=pipe, stdout=pipe, stderr=pipe) as process:
+        process.stdin.write(content[:1])
+        process.stdin.flush()
+        time.sleep(1)
+        assert len(rows(process.communicate(content[1:])[0].decode())) == len(RECORDS)
+
+
 def test_bgzf_cut_between_blocks_is_refused():
     with pytest.raises(DnaclassError, match="end marker"):
         records_in(write("x", packed("bgz", saved("fasta"))[:-28]))
@@ -183,7 +204,98 @@ def test_the_contests_own_files():
     assert "1-10 are A" in said and "A (10), B (10)" in said
 
 
+def peak_bytes(path):
+    tracemalloc.start()
+    for batch in read(Source(path)):
+        del batch
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+@pytest.mark.parametrize("both_ways", ["compiled"], indirect=True)
+class TestMemory:
+    def test_the_numbered_layout_streams(self, both_ways):
+        write("x", b"".join(b"%d.%b\n" % (n, b"acgt" * 1000) for n in range(1, 3001)))
+        records_in(write("small", ">a\nAC;x\nGT\n"))  # loads the kernels
+        with buffers(1 << 18):
+            assert peak_bytes("x") < 5e6
+
+    @pytest.mark.parametrize("line", [b"\n", b""])
+    def test_a_comment_costs_no_copy_of_its_record(self, both_ways, line):
+        bases = (b"ACGT" * 25 + line) * 60_000
+        records_in(write("small", ">a\nAC;x\nGT\n"))
+        with buffers(1 << 18):
+            plain = peak_bytes(write("x", b">a\nAC\n" + bases))
+            assert peak_bytes(write("x", b">a\nAC;" + line + bases)) < 1.1 * plain
+
+
+def test_split_keeps_comments(both_ways):
+    text = b">a\n;one > two\nACGT ; three\nAC\n>b\nACGTAC;four\n"
+    call("classify", write("x", text), "--split", "out")
+    assert [path.read_bytes() for path in Path("out").iterdir()] == [text]
+
+
+def test_windows_count_gaps_as_samtools_faidx_does():
+    write("x", ">gap\nAC--GTACGTAC----GTACGT\n")
+    found = rows(call("classify", "x", "--window", 5).stdout)
+    spans = [(int(row["start"]), int(row["end"])) for row in found]
+    assert spans == [(0, 7), (7, 16), (16, 21), (21, 22)]
+
+
+def trace(bases, sample=b"well A1"):
+    """The least ABIF file: a header, each tag's data, and their directory."""
+    tags = [(b"PBAS", 2, 2, bases.encode()), (b"SMPL", 1, 18, bytes([len(sample)]) + sample)]
+    data = directory = b""
+    for name, number, kind, value in tags:
+        place = value.ljust(4, b"\0") if len(value) <= 4 else struct.pack(">I", 30 + len(data))
+        entry = (name, number, kind, 1, len(value), len(value), place, 0)
+        directory += struct.pack(">4sI2H2I4sI", *entry)
+        data += value
+    header = (101, b"tdir", 1, 1023, 28, len(tags), len(directory), 30 + len(data))
+    return b"ABIF" + struct.pack(">H4sI2H3I", *header) + data + directory
+
+
+ALIGNMENTS = {
+    "clustal": b"CLUSTAL O(1.2.4) multiple sequence alignment\n\n\na    AC-G\nb    A-TT\n     *   \n"
+    b"\na    T\nb    -\n      \n",
+    "stockholm": b"# STOCKHOLM 1.0\n#=GS a DE class=x\na AC.GU\nb A-UU.\n#=GC SS_cons <...>\n//\n",
+    "nexus": b"#NEXUS\n[a remark]\nbegin data;\ndimensions ntax=2 nchar=5;\n"
+    b"format datatype=dna gap=- matchchar=.;\nmatrix\na AC-GT\nb .-TT-\n;\nend;\n",
+}
+
+
+class TestAlignmentsAndTraces:
+    @pytest.mark.parametrize("saving", ["clean", "crlf", "cr", "bom", "utf-16"])
+    @pytest.mark.parametrize("format", ALIGNMENTS)
+    def test_alignments(self, format, saving):
+        write("x", SAVINGS[saving](ALIGNMENTS[format]))
+        assert records_in("x") == [("a", "ACGT"), ("b", "ATT")]
+
+    def test_a_trace_has_its_sample_name_or_its_files(self):
+        assert records_in(write("x", trace("ACGTNACG"))) == [("well A1", "ACGTNACG")]
+        assert records_in(write("B7.ab1", trace("ACGTA", b""))) == [("B7", "ACGTA")]
+
+    @pytest.mark.parametrize("format", [*ALIGNMENTS, "abi"])
+    def test_limits(self, format, monkeypatch):
+        monkeypatch.setitem(alignments.FORMATS, format, ("this kind", 50))
+        write("x", ALIGNMENTS.get(format, trace("ACGTA")))
+        assert "limit of 50 bytes" in refusal("features", "x")
+
+
 class TestFlatFiles:
+    @pytest.mark.parametrize("format", ["genbank", "embl"])
+    def test_split_writes_each_records_own_bytes(self, format):
+        content = saved(format, [(name, "ACGT" * 30) for name in "abc"]).replace(b"\n", b"\r\n")
+        call("classify", write("x", content), "--split", "out")
+        assert [path.read_bytes() for path in Path("out").iterdir()] == [content]
+
+    def test_a_record_with_no_end_meets_a_limit(self, monkeypatch):
+        monkeypatch.setattr(flatfile, "MAX_RECORD_BYTES", 500)
+        write("x", saved("genbank").replace(b"//", b""))
+        with buffers(100):
+            assert "record 1: it passes the limit" in refusal("features", "x")
+
     @pytest.mark.parametrize("format", ["genbank", "embl"])
     def test_a_long_description_is_whole(self, format):
         description = "word " * 30 + "class=A"

@@ -19,9 +19,9 @@ def choose_features(batch: Batch, options: TrainOptions) -> tuple[Space, list[st
             )
         return Composition(ks, strand), []
     layout = batch.table.layout
-    if not options.column_names:
+    named_id = layout.id_column(options.id_column) if options.id_column else None
+    if set(layout.sequence_columns) - {named_id} and not options.column_names:
         refuse_several_sequences(layout)
-    if batch.table is not batch and not options.column_names:
         return Composition(ks, strand), _sequence_remarks(layout, options)
     if options.auto or options.is_sparse or options.fragment or "bayes" in options.methods:
         raise DnaclassError(

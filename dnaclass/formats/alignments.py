@@ -11,7 +11,6 @@ from typing import Any
 from dnaclass.errors import DnaclassError, clipped
 from dnaclass.formats.batch import SequenceBatch
 from dnaclass.formats.stream import Stream
-from dnaclass.formats.texts import decode
 
 _SIGNATURES = re.compile(
     rb"(?P<abi>ABIF\0)|\s*(?:(?P<stockholm># STOCKHOLM)|(?P<nexus>(?i:#NEXUS))"
@@ -54,8 +53,8 @@ def _names(record: Any, path: str) -> tuple[str, str]:
     return name, f"{name} {record.description}" if said else name
 
 
-def text_file(content: bytes | memoryview) -> io.StringIO:
-    return io.StringIO(decode(content), newline=None)
+def text_file(content: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8", "surrogateescape")
 
 
 @contextlib.contextmanager

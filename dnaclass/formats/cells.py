@@ -11,13 +11,14 @@ _DRESSED_NUMBER = re.compile(
     r"|#[A-Z/0]+[!?]"
 )
 _COUNT = re.compile(r"([0-9]{1,18})(?:\.0*)?")
-_NUMBERING_NAME = re.compile(
-    r"(.*[\s_.])?(no|nr|id|idx|index|row|obs)\.?|#|№|s/n|.*([序编編][号號]|样[品本]号)",
-    re.IGNORECASE,
+_SERIAL_NAME = re.compile(r"no\.|nr\.?|idx|#|№|.*([序编編行学]|样[品本])[号號]", re.IGNORECASE)
+# These may name a measurement too.
+_ID_LIKE_NAME = re.compile(
+    r"(.*[\s_.])?(no|nr|id)\.?|index|row|obs|s/n|sample|case|subject|patient", re.IGNORECASE
 )
-_PLAIN_NUMBERING_NAME = re.compile(r"no\.|nr\.?|idx|#|№|.*[\s_.]id|.*[号號]", re.IGNORECASE)
 _SEQUENCE_NAME = re.compile(r"((dna|rna|nt)[\s_.]?)?seq(uence)?s?|dna|(DNA)?序列", re.IGNORECASE)
 _CODES = re.compile(r"[-.~?\sACGTUNRYSWKMBDHVX]+", re.IGNORECASE)
+_LONG_WORD = re.compile(r"[A-Za-z]{15}")
 _BASE = re.compile("[ACGTUNacgtun]")
 _LEAST_BASES = 10  # in a column that is not called a sequence; genotypes and codons are shorter
 _KNOWN_NAMES = frozenset(["id", "class", "label"])
@@ -51,9 +52,10 @@ def names_sequences(name: str) -> bool:
 
 
 def holds_dna(name: str, cells: list[str]) -> bool:
-    """Under a name such as `sequence` any text counts, so that protein is refused as such."""
+    """Under a name such as `sequence`, short ones count, and protein too, to be refused as such."""
     if names_sequences(name):
-        return is_text(cells) or not cells
+        likely = [c for c in cells if (len(c) > 2 and _CODES.fullmatch(c)) or _LONG_WORD.match(c)]
+        return 2 * len(likely) >= len(cells)
     return 2 * sum(map(_is_dna, cells)) > len(cells)
 
 
@@ -68,26 +70,25 @@ def numbers_rows(name: str, cells: list[str], is_first: bool) -> bool:
     if not (cells and all(map(_COUNT.fullmatch, cells))):
         return False
     numbers = [int(cell.partition(".")[0]) for cell in cells]
-    is_distinct = len(set(numbers)) == len(numbers)
     steps = [after - before for before, after in pairwise(numbers)]
-    if is_distinct and _PLAIN_NUMBERING_NAME.fullmatch(name):
+    is_distinct, is_long = len(set(numbers)) == len(numbers), len(numbers) > 3
+    is_named = bool(_ID_LIKE_NAME.fullmatch(name))
+    if _SERIAL_NAME.fullmatch(name) or (is_distinct and is_first and is_named):
         return True
-    if len(numbers) < 4:
-        return is_first and numbers[0] <= 1 and set(steps) == {1}
-    if max(steps.count(1), steps.count(-1) * is_distinct) >= 0.75 * len(steps):
-        return True
-    is_dense = is_distinct and max(numbers) - min(numbers) < 2 * len(numbers)
-    if is_first and is_dense and len(numbers) >= 8:
-        return min(steps) > 0 or (min(numbers) <= 1 and max(numbers) <= len(numbers))
-    return is_distinct and is_first and bool(_NUMBERING_NAME.fullmatch(name))
+    if set(steps) in ({1}, {-1}):
+        return is_long or (is_first and min(numbers) <= 1)
+    if not (is_long and (is_first or is_named)):
+        return False
+    is_dense = is_distinct and min(numbers) <= 3 and max(numbers) <= 1.5 * len(numbers)
+    return steps.count(1) >= 0.75 * len(steps) or (is_dense and len(numbers) >= 8)
 
 
 def is_header(first: list[str], rows: list[list[str]]) -> bool:
     """A row with numbers or DNA is data, unless it has a name above a column of those."""
-    columns = by_column(rows, len(first))
     values = [_is_value(cell) for cell in first]
     if not any(values) or _KNOWN_NAMES & {cell.casefold() for cell in first}:
         return True
+    columns = by_column(rows, len(first))
     words = [
         (cell, below)
         for cell, is_value, below in zip(first, values, columns, strict=True)
@@ -95,13 +96,18 @@ def is_header(first: list[str], rows: list[list[str]]) -> bool:
     ]
     if any(2 * sum(map(_is_value, below)) > len(below) for _, below in words):
         return True
-    # Numbers may be names too: pandas' 0, 1, 2, or wavelengths and years.
+    lone_word = any(repeats(below) and cell not in below for cell, below in words)
+    return bool(rows) and _numbers_are_names(first, columns, lone_word)
+
+
+def _numbers_are_names(first: list[str], columns: list[list[str]], lone_word: bool) -> bool:
+    """Like pandas' 0, 1, 2, wavelengths or years, they are in order and unlike what is below."""
     numbered = [i for i, cell in enumerate(first) if is_number(cell)]
     numbers = [float(first[i].replace(",", ".")) for i in numbered]
     steps = {after - before for before, after in pairwise(numbers)}
-    if not (rows and steps and (min(steps) > 0 or max(steps) < 0)):
+    if not (steps and (min(steps) > 0 or max(steps) < 0)):
         return False
-    if (not first[0] and columns[0]) or any(repeats(b) and c not in b for c, b in words):
+    if lone_word or (not first[0] and columns[0]):
         return True
     if [first[i] for i in numbered] == list(map(str, range(len(numbered)))):
         return len(numbered) > 3 or not all(c.isdigit() for i in numbered for c in columns[i])

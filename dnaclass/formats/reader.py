@@ -1,6 +1,7 @@
 """Tell an input's format from its content, and read it as batches."""
 
 import contextlib
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -36,6 +37,8 @@ _OTHER_FORMATS = {
 }
 _ZIP = b"PK\x03\x04"
 _WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff")
+
+log = logging.getLogger("dnaclass")
 
 
 def read_all(sources: Iterable[Source]) -> Iterator[Batch]:
@@ -104,7 +107,11 @@ def _batches(source: Source, given: Stream) -> tuple[Iterator[Batch], str]:
     # A table's cell may start like a record, but then the lines around it have columns too.
     layout = find_layout(stream) if not first or above.strip() else None
     if not (layout and _is_table(layout, first.start() if first else None)):
+        if source.sequence_column:
+            log.warning(f"--sequence-column has no effect on {source.name}, which is no table.")
         return _sequence_batches(stream, first, above), empty
+    if source.sheet and not given.head.startswith(_ZIP):
+        log.warning(f"--sheet has no effect on {source.name}, which is no workbook.")
     if stream is given and not (stream.head_is_all and stream.head.isascii()):
         head, stream = stream.head, decoded(stream, None)
         while len(stream.head) < len(head) and not stream.head_is_all:
@@ -115,9 +122,9 @@ def _batches(source: Source, given: Stream) -> tuple[Iterator[Batch], str]:
 
 
 def _table_batches(source: Source, stream: Stream, layout: Layout) -> Iterator[Batch]:
-    batches, columns = read_table(stream, layout), layout.sequence_columns
     if source.sequence_column:
-        columns[:] = layout.require([str(source.sequence_column)], "Check --sequence-column.")
+        layout.choose_sequence_column(str(source.sequence_column))
+    batches, columns = read_table(stream, layout), layout.sequence_columns
     if len(columns) == 1:
         return (SequenceRows.in_column(batch, columns[0]) for batch in batches if len(batch))
     return batches

@@ -14,6 +14,7 @@ from dnaclass.runtime.lazy import lazy
 
 _LEAST_LINES, _SAMPLE_LINES = 10, 200
 _MAX_HEAD_BYTES = 8 << 20
+_LONGEST_TAG = 20
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _LONG_RUN = re.compile(r"([-A-Za-z]{1000})[-A-Za-z]+")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -114,7 +115,17 @@ class Layout:
             for i, (name, cells) in enumerate(zip(self.names, self.columns, strict=True))
             if name.casefold() not in ("id", *_LABEL_NAMES) and kinds.holds_dna(name, cells)
         ]
-        return [i for i in found if kinds.names_sequences(self.names[i])] or found
+        if named := [i for i in found if kinds.names_sequences(self.names[i])]:
+            return named
+        # Beside measurements, a barcode or a sequence that names the row is only a tag.
+        tags = [i for i in found if max(map(len, self.columns[i])) < _LONGEST_TAG]
+        tags += [0] * self.has_row_names
+        numeric = (bool(cells) and is_number(cells[0]) for cells in self.columns)
+        is_measured = found and sum(numeric) - len(self.numbering_columns) > 1
+        return [i for i in found if not (is_measured and i in tags)]
+
+    def choose_sequence_column(self, name: str) -> None:
+        self.sequence_columns[:] = self.require([name], "Check --sequence-column.")
 
     @property
     def has_row_names(self) -> bool:
@@ -149,7 +160,8 @@ def find_layout(stream: Stream) -> Layout | None:
     """None if the lines do not split into columns."""
     while True:
         lines = _LINE.findall(decode(stream.head))
-        if stream.head_is_all or len(lines) > _LEAST_LINES or len(stream.head) > _MAX_HEAD_BYTES:
+        has_enough = len(lines) > (3 if len(stream.head) > 1 << 20 else _LEAST_LINES)
+        if stream.head_is_all or has_enough or len(stream.head) > _MAX_HEAD_BYTES:
             break
         stream.extend_head()
     is_cut = not stream.head_is_all and len(lines) > 2  # of a huge first row, the start will do
