@@ -19,7 +19,8 @@ from test_real_inputs import cells_in, make_files, workbook
 from test_sequence_formats import ALIGNMENTS, FORMATS, saved, trace
 
 from dnaclass.errors import DnaclassError
-from dnaclass.formats import bases, fastx, numbers, table, texts
+from dnaclass.formats import fastx, numbers, table, texts
+from dnaclass.formats.bases import Gaps
 from dnaclass.formats.batch import SequenceBatch
 from dnaclass.formats.folders import expand_folders
 from dnaclass.formats.numbered import numbered_to_fasta
@@ -157,7 +158,7 @@ def test_the_numbered_layout_survives_any_chunk(sequences, mark, newline, size):
 
 @given(st.lists(st.text("AC--.~\n", max_size=12), min_size=1, max_size=5))
 def test_places_among_gaps_are_those_of_a_naive_count(both_ways, sequences):
-    gaps = bases.Gaps.of(Texts.of(sequences))
+    gaps = Gaps.of(Texts.of(sequences))
     for row, text in enumerate(sequence.replace("\n", "") for sequence in sequences):
         places = [*(at for at, letter in enumerate(text) if letter.isalpha()), len(text)]
         offsets = np.arange(len(places))

@@ -257,7 +257,7 @@ def trace(bases, sample=b"well A1"):
 
 
 ALIGNMENTS = {
-    "clustal": b"CLUSTAL O(1.2.4) multiple sequence alignment\n\n\na    AC-G\nb    A-TT\n     *   \n"
+    "clustal": b"CLUSTAL O(1.2.4) alignment\n\n\na    AC-G\nb    A-TT\n     *   \n"
     b"\na    T\nb    -\n      \n",
     "stockholm": b"# STOCKHOLM 1.0\n#=GS a DE class=x\na AC.GU\nb A-UU.\n#=GC SS_cons <...>\n//\n",
     "nexus": b"#NEXUS\n[a remark]\nbegin data;\ndimensions ntax=2 nchar=5;\n"
