@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
+from dnaclass.cli import panels
 from dnaclass.families.registry import methods
 from dnaclass.settings import CHOICES
 
@@ -176,6 +177,13 @@ labelling = section(
 pictures = section(
     "Pictures",
     option("--plot", type=FILE, help="Draw a figure: .png, .svg or .pdf."),
+    option(
+        "--panel",
+        metavar="NAME,...",
+        expose_value=False,
+        callback=panels.remember,
+        help="What --plot draws, such as roc, or all.",
+    ),
     option("--report", type=FILE, help="Write one offline HTML page of figures and tables."),
 )
 general = section("General", threads, quiet)

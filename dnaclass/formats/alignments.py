@@ -35,7 +35,7 @@ def read_whole(stream: Stream, format: str) -> Iterator[SequenceBatch]:
 
     kind, most = FORMATS[format]
     content = stream.whole(most, kind, "Convert it to FASTA.")
-    file = io.BytesIO(content) if format == "abi" else text_file(content.lstrip())
+    file = io.BytesIO(content) if format == "abi" else _EndingFile(content.lstrip())
     parse: Any = SeqIO.parse
     with biopython_errors(stream.name, kind):
         records = [(*_names(each, stream.name), bytes(each.seq)) for each in parse(file, format)]
@@ -53,8 +53,19 @@ def _names(record: Any, path: str) -> tuple[str, str]:
     return name, f"{name} {record.description}" if said else name
 
 
-def text_file(content: bytes) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(content), "utf-8", "surrogateescape")
+class _EndingFile(io.TextIOWrapper):
+    """The Clustal parser would read on for ever at the end of a file that is cut short."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(io.BytesIO(content), "utf-8", "surrogateescape")
+        self._tries_left = 10
+
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        line = super().readline(size)
+        self._tries_left -= not line
+        if not self._tries_left:
+            raise EOFError
+        return line
 
 
 @contextlib.contextmanager

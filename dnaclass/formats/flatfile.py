@@ -1,5 +1,6 @@
 """Cut GenBank and EMBL files into records, and have Biopython read each."""
 
+import io
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dnaclass.errors import DnaclassError
-from dnaclass.formats.alignments import biopython_errors, text_file
+from dnaclass.formats.alignments import biopython_errors
 from dnaclass.formats.batch import SequenceBatch
 from dnaclass.formats.stream import Stream
 from dnaclass.formats.texts import Texts, decode, encode
@@ -69,7 +70,8 @@ def _record(content: memoryview, is_genbank: bool, place: str) -> tuple[str, str
     if is_genbank:
         # Biopython refuses a long name that runs into the length, as Prokka writes it.
         opening = f"LOCUS       {''.join(opening.split()[1:2])}"
-    file = text_file(encode(opening) + content[line_end:])
+    text = io.BytesIO(encode(opening) + content[line_end:])
+    file = io.TextIOWrapper(text, "utf-8", "surrogateescape")
     scanner: Any = Scanner.GenBankScanner if is_genbank else Scanner.EmblScanner
     with biopython_errors(place, "GenBank" if is_genbank else "EMBL"):
         record = scanner().parse(file, do_features=False)

@@ -228,7 +228,10 @@ def _split(lines: list[str], delimiter: str) -> list[_Row]:
 def _fit(delimiter: str, rows: list[_Row]) -> tuple[int, bool, bool]:
     """`1,5;2,5` splits as evenly at commas as at semicolons, but not into numbers."""
     all_numbers = all(is_number(cell) for _, _, cells in rows[-1:] for cell in cells)
-    return _commonest_width(rows)[1], delimiter == "\t" or all_numbers, delimiter != ";"
+    support = _commonest_width(rows)[1]
+    if delimiter == "\t" and all(cells[0].endswith(",") for _, _, cells in rows):
+        support = 0  # the tabs only line up the cells
+    return support, delimiter == "\t" or all_numbers, delimiter != ";"
 
 
 def _commonest_width(rows: list[_Row]) -> tuple[int, int]:
