@@ -7,10 +7,12 @@ import numpy as np
 from dnaclass.errors import TooLargeError, counted, some
 from dnaclass.families.anatomy import Anatomy
 from dnaclass.families.interface import Candidate, Family, Learner, Scorer, TrainingSet, View
+from dnaclass.families.reasons import DenseReasons, Reasons
 from dnaclass.features.columns import Space
 from dnaclass.features.composition import Composition, Projector
 from dnaclass.features.examples import Examples
 from dnaclass.features.records import Records
+from dnaclass.features.word_shares import WordRule
 from dnaclass.numerics.discriminants import RULES, GaussianFit, Recipe, needs_class_covariances
 from dnaclass.numerics.leave_one_out import can_update, leave_one_out
 from dnaclass.numerics.moments import Moments
@@ -75,6 +77,16 @@ class DenseScorer(Scorer, tag="gaussian", keys="space rule"):
             return self.rule.costs_at(self._projector.finish(tally))
         assert isinstance(self.space, Composition)
         return self.rule.costs(self.space.finish(tally))
+
+    @lazy
+    def _reasons(self) -> DenseReasons:
+        return DenseReasons(self.space, self.rule)
+
+    def explain(self, records: Records, most: int) -> Reasons:
+        return self._reasons.explain(records, self.costs(records), most)
+
+    def word_rules(self) -> list[WordRule]:
+        return self._reasons.word_rules()
 
 
 def _needs_all_records(data: TrainingSet) -> bool:

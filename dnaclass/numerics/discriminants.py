@@ -141,7 +141,9 @@ class GaussianFit:
 
     @lazy
     def variates(self) -> tuple[Floats, Floats]:
-        weights = np.where(self.moments.counts > 0, self.recipe.priors, 0)
+        is_present = self.moments.counts > 0
+        weights = np.where(is_present, self.recipe.priors, 0)
+        weights = weights if weights.any() else is_present.astype(np.float64)
         return canonical_variates(self.pooled_moments.means, weights, self.pooled.mapping)
 
     def shared_rule(self, mapping: LinearMap, offsets: Floats | float = 0) -> Rule:
@@ -161,7 +163,8 @@ class GaussianFit:
 
     @property
     def prior_costs(self) -> Floats:
-        return -2 * np.log(self.recipe.priors)
+        with np.errstate(divide="ignore"):  # a prior of 0 rules its class out
+            return -2 * np.log(self.recipe.priors)
 
     @property
     def euclid_scale(self) -> Floats:
@@ -200,6 +203,9 @@ def _mahalanobis(fit: GaussianFit) -> Rule:
 
 def _fisher(fit: GaussianFit) -> Rule:
     directions, _ = fit.variates
+    if not fit.recipe.priors.all():  # priors have no say here, so they must not drop a direction
+        moments = fit.pooled_moments
+        directions, _ = canonical_variates(moments.means, moments.counts, fit.pooled.mapping)
     if len(fit.absent) == 2:  # the textbook measures along the unit vector
         directions = directions / np.linalg.norm(directions, axis=0)
     return fit.shared_rule(MatrixMap(directions))
