@@ -37,7 +37,7 @@ def read_mates(mates: Sequence[Source], most: int) -> Iterator[tuple[Batch, Batc
     """First and second mates in batches of equal size, at most `most`."""
     if len(mates) == 1:
         return _read_interleaved(mates[0], most)
-    return read_pairs(mates[0], mates[1], most)
+    return _read_in_step(mates[0], mates[1], most)
 
 
 def _read_interleaved(source: Source, most: int) -> Iterator[tuple[Batch, Batch]]:
@@ -55,7 +55,7 @@ def _read_interleaved(source: Source, most: int) -> Iterator[tuple[Batch, Batch]
         raise DnaclassError(f"{spare.place(0)} has no mate: it is the last. {_REMEDY}")
 
 
-def read_pairs(first: Source, second: Source, most: int) -> Iterator[tuple[Batch, Batch]]:
+def _read_in_step(first: Source, second: Source, most: int) -> Iterator[tuple[Batch, Batch]]:
     """Batches of equal size, at most `most`."""
     ones, twos = read(first), read(second)
     one, two = next(ones, None), next(twos, None)

@@ -71,7 +71,7 @@ def open_text(source: Source) -> Iterator[Stream]:
         yield decoded(text, source.encoding) if text is stream else text
 
 
-def refuse_binary(stream: Stream) -> None:
+def _refuse_other_formats(stream: Stream) -> None:
     for signatures, description in _OTHER_FORMATS.items():
         if stream.head.startswith(signatures):
             raise DnaclassError(f"{stream.name} is {description}.")
@@ -79,7 +79,7 @@ def refuse_binary(stream: Stream) -> None:
 
 def _as_text(source: Source, stream: Stream) -> Stream:
     """The same stream if its bytes can be searched for ASCII as they are."""
-    refuse_binary(stream)
+    _refuse_other_formats(stream)
     if stream.head.startswith(_ZIP):
         from dnaclass.formats.workbook_reader import sheet_text
 
