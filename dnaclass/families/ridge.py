@@ -18,6 +18,7 @@ from dnaclass.numerics.rules import SharedMetricRule
 from dnaclass.numerics.sparse_matrix import SparseMatrix
 from dnaclass.runtime.arrays import Floats, row_slices
 from dnaclass.runtime.lazy import lazy
+from dnaclass.runtime.resources import require_memory
 
 PENALTIES = (9.0, 3.0, 1.0, 0.3, 0.03)
 MAX_ENTRIES = 200_000_000
