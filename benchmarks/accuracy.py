@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import inputs, peers
+from benchmarks import genomes, inputs, peers
 from benchmarks.metrics import Calls, accuracy, calibration_error, mcc
 from benchmarks.outliers import report_outliers
 from benchmarks.peers import Peer
@@ -80,11 +80,10 @@ def other_tasks(dev: bool) -> list[Task]:
             peers=[peers.RDP, peers.SINTAX],
         ),
         Task(
-            "five bacteria, 150-base reads",
+            "pieces of five bacteria, 150-base reads",
             lambda: [(inputs.bacteria_training(), inputs.reads(50_000))],
             target=85.5,
             aim=92,
-            peers=[peers.KRAKEN],
         ),
     ]
 
@@ -174,6 +173,8 @@ def main() -> None:
     if score_tasks(other_tasks(options.dev), options, report) or results:
         print(LEGEND, end="")
     report_outliers(report)
+    if not options.no_peers:
+        genomes.report_accuracy(report)
     report.finish()
 
 

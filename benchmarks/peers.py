@@ -16,7 +16,6 @@ from benchmarks.processes import (
     system_program,
 )
 from benchmarks.sequences import read_labelled
-from benchmarks.sources import SPECIES
 from benchmarks.workspace import MissingError, generated, require
 
 SCRIPTS = Path(__file__).resolve().parent / "peer_scripts"
@@ -28,8 +27,6 @@ probabilityIndex=wordConditionalProbIndexArr.txt
 wordPrior=logWordPrior.txt
 classifierVersion=benchmark
 """
-# Taxon 1 is the root.
-KRAKEN_TAXA = {species: taxon for taxon, species in enumerate(SPECIES, 2)}
 
 
 class Peer(NamedTuple):
@@ -75,35 +72,6 @@ def r_lda(path: Path) -> Command:
     except CommandError as error:
         raise MissingError("MASS is absent (apt install r-cran-mass)") from error
     return (rscript, SCRIPTS / "table_lda.R", path)
-
-
-@generated("kraken2")
-def kraken_database(folder: Path) -> None:
-    build = (system_program("kraken2-build", "kraken2"), "--db", folder)
-    taxonomy = folder / "taxonomy"
-    taxonomy.mkdir(parents=True)
-    with (taxonomy / "nodes.dmp").open("w") as nodes, (taxonomy / "names.dmp").open("w") as names:
-        for name, taxon in {"root": 1, **KRAKEN_TAXA}.items():
-            nodes.write(f"{taxon}\t|\t1\t|\t{'no rank' if taxon == 1 else 'species'}\t|\n")
-            names.write(f"{taxon}\t|\t{name}\t|\t\t|\tscientific name\t|\n")
-    library = folder / "pieces.fasta"
-    write_reference(
-        library,
-        inputs.bacteria_training(),
-        lambda name, species: f"{name}|kraken:taxid|{KRAKEN_TAXA[species]}",
-    )
-    run((*build, "--add-to-library", library, "--no-masking"))
-    run((*build, "--build", "--threads", THREADS))
-
-
-def kraken(path: Path) -> Command:
-    program = system_program("kraken2", "kraken2")
-    return (program, "--db", kraken_database(), "--threads", THREADS, path)
-
-
-def kraken_call(fields: list[str]) -> tuple[str, str]:
-    species = (name for name, taxon in KRAKEN_TAXA.items() if taxon == int(fields[2]))
-    return fields[1], next(species, "")
 
 
 def rdp_program(name: str) -> Command:
@@ -161,6 +129,5 @@ IMPORT_NUMPY = Peer("import numpy", lambda: (sys.executable, "-c", "import numpy
 SKLEARN_TRAIN = Peer("scikit-learn", lambda path: scikit_learn("train", Path("model"), path))
 SKLEARN = Peer("scikit-learn", lambda path: scikit_learn("classify", scikit_learn_model(), path))
 R_MASS = Peer("R, MASS", r_lda)
-KRAKEN = Peer("Kraken 2", kraken, kraken_call)
 RDP = Peer("RDP Classifier", rdp, lambda fields: (fields[0], fields[-3]))
 SINTAX = Peer("vsearch --sintax", sintax, sintax_call)

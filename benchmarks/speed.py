@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import inputs, peers
+from benchmarks import genomes, inputs, peers
 from benchmarks.inputs import Data
 from benchmarks.peers import Peer
 from benchmarks.processes import THREADS, Command, measure, one_after_another, run
@@ -109,7 +109,7 @@ WORK = [
         target=2,
         aim=3,
     ),
-    Work("classify 4M reads, --auto model", READS, classify("--auto"), [peers.KRAKEN], 2, 5),
+    Work("classify 4M reads, --auto model of pieces", READS, classify("--auto")),
     Work(
         "classify 240,000 16S reads, --auto model",
         Data(inputs.amplicons, 240_000),
@@ -229,6 +229,8 @@ def main() -> None:
             with report.row(work.name) as cells:
                 time_work(work, options, report, cells)
     print(LEGEND, end="")
+    if not options.no_peers:
+        genomes.report_speed(report, options)
     report.finish()
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.inputs import Data
 from benchmarks.processes import THREADS, Command, measure, piped_from, run
-from benchmarks.product import FISHER, dnaclass, threaded, trained
+from benchmarks.product import FISHER, dnaclass, python_api, threaded, trained
 from benchmarks.report import Report, add_timing_options, option_parser
 from benchmarks.workspace import generated
 
@@ -41,8 +41,13 @@ class Case:
     training: Data = TRAINING
     threads: int = THREADS
     piped: bool = False
+    in_python: bool = False  # then `job` is a method's call, with {} for the input
 
     def command(self, paths: list[Path], scale: float) -> Command:
+        if self.in_python:
+            model = trained(self.training.path(scale), self.model).path
+            call = self.job.format(repr(str(paths[0])))
+            return python_api(f"dnaclass.load({str(model)!r}).{call}")
         job, *arguments = self.job.split()
         if self.model is not None:
             arguments = ["-m", trained(self.training.path(scale), self.model).path, *arguments]
@@ -67,7 +72,7 @@ def commands() -> Iterator[Case]:
     for size, data in SIZES.items():
         for job in ("train", "features", "features -k 4"):
             yield without_model(f"{job}, {size}", job, data)
-        for job in ("classify", "compare", "compare --all", "evaluate"):
+        for job in ("classify", "compare", "compare --all", "evaluate", "explain"):
             yield Case(f"{job}, {size}", job, [data])
 
 
@@ -78,6 +83,20 @@ def methods() -> Iterator[Case]:
         yield without_model(f"train {options}, large", f"train {options}", TRAINING)
         for size, data in SIZES.items():
             yield Case(f"classify {options}, {size}", "classify", [data], options)
+
+
+def explanations() -> Iterator[Case]:
+    for options in (FISHER, "-k 4 --method mahalanobis", "-k 8 --method bayes", "--auto"):
+        for job in ("classify", "explain"):
+            yield Case(f"{job}, model {options}", job, [READS], options)
+    yield Case("--per-base", "explain --per-base", [Data(inputs.reads, 40_000)], FISHER)
+    yield Case("--per-base --plot", "explain --per-base --plot shares.png", [SMALL], FISHER)
+
+
+def python_calls() -> Iterator[Case]:
+    for size, data in SIZES.items():
+        for call in ("classify({})", "classify({}, probabilities=True)", "explain({})", "profile({})", "evaluate({})"):
+            yield Case(f"{call.format('...')}, {size}", call, [data], FISHER, in_python=True)
 
 
 def feature_families() -> Iterator[Case]:
@@ -115,7 +134,7 @@ def outputs() -> Iterator[Case]:
 
 
 def record_options() -> Iterator[Case]:
-    for option in ("--scores", "--split classes", "--summary summary.json", "--with-filename"):
+    for option in ("--scores", "--probabilities", "--split classes", "--summary summary.json", "--with-filename"):
         yield Case(option, f"classify {option}", [READS])
     pair = [Data(inputs.mates, READS.size // 2, (mate,)) for mate in (1, 2)]
     yield Case("--paired", "classify --paired", pair)
@@ -165,6 +184,8 @@ def memory() -> Iterator[Case]:
 GROUPS = {
     "command": commands,
     "method": methods,
+    "explain": explanations,
+    "python": python_calls,
     "family": feature_families,
     "input": input_formats,
     "output": outputs,
