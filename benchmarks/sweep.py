@@ -95,7 +95,13 @@ def explanations() -> Iterator[Case]:
 
 def python_calls() -> Iterator[Case]:
     for size, data in SIZES.items():
-        for call in ("classify({})", "classify({}, probabilities=True)", "explain({})", "profile({})", "evaluate({})"):
+        for call in (
+            "classify({})",
+            "classify({}, probabilities=True)",
+            "explain({})",
+            "profile({})",
+            "evaluate({})",
+        ):
             yield Case(f"{call.format('...')}, {size}", call, [data], FISHER, in_python=True)
 
 
@@ -134,7 +140,13 @@ def outputs() -> Iterator[Case]:
 
 
 def record_options() -> Iterator[Case]:
-    for option in ("--scores", "--probabilities", "--split classes", "--summary summary.json", "--with-filename"):
+    for option in (
+        "--scores",
+        "--probabilities",
+        "--split classes",
+        "--summary summary.json",
+        "--with-filename",
+    ):
         yield Case(option, f"classify {option}", [READS])
     pair = [Data(inputs.mates, READS.size // 2, (mate,)) for mate in (1, 2)]
     yield Case("--paired", "classify --paired", pair)
@@ -199,10 +211,10 @@ GROUPS = {
 
 def time_case(case: Case, scale: float, repeats: int) -> dict[str, str]:
     paths = [data.path(scale) for data in case.data]
-    if paths:
-        run(("cat", *paths))  # Fills the file cache.
+    files = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
+    size = sum(len(file.read_bytes()) for file in files)  # Fills the file cache too.
     [cost] = measure([case.command(paths, scale)], repeats)
-    megabytes = sum(path.stat().st_size for path in paths) / 1e6
+    megabytes = size / 1e6
     return {
         "Seconds": f"{cost.seconds:.2f}",
         "Peak MB": f"{cost.megabytes:.0f}",
@@ -217,7 +229,9 @@ def main() -> None:
     options = parser.parse_args()
     report = Report(options.only)
     report.table("Case", "Seconds", "Peak MB", "Input MB", "MB/s")
-    for group, cases in GROUPS.items():
+    from benchmarks import sweep_readers  # It imports Case from here.
+
+    for group, cases in (GROUPS | {"reader": sweep_readers.cases}).items():
         for case in cases():
             if report.wants(name := f"{group}: {case.name}"):
                 with report.row(name) as cells:

@@ -130,7 +130,8 @@ def _closed(reasons: Reasons) -> Reasons:
     count = len(reasons.margins)
     constants = reasons.margins * 0 if reasons.constants is None else reasons.constants
     others = reasons.margins - constants - np.bincount(reasons.rows, reasons.contributions, count)
-    others[np.abs(others) < 1e-12 * np.abs(reasons.margins)] = 0  # mere rounding
+    for rest in (constants, others):
+        rest[np.abs(rest) < 1e-12 * np.abs(reasons.margins)] = 0  # mere rounding
     # Each record's named rows move down by two for every record before it.
     named = np.arange(len(reasons.rows)) + 2 * reasons.rows
     sizes = np.bincount(reasons.rows, minlength=count) + 2
