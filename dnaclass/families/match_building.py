@@ -1,5 +1,6 @@
 """Build the index of matches: gather every seed with its class, sort them, and name their sets."""
 
+import functools
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,9 +14,9 @@ from dnaclass.families.match_index import (
     bucket_of,
     fingerprint_of,
 )
-from dnaclass.features.seeds import BASES_PER_SEED, seeds_in
+from dnaclass.features.seeds import BASES_PER_SEED, Seeds, seeds_in
 from dnaclass.formats.texts import Texts, as_array
-from dnaclass.runtime.arrays import Array, Flags, Ints
+from dnaclass.runtime.arrays import Array, Flags, Ints, Rows
 from dnaclass.runtime.kernel import inlined, kernel, unsigned
 from dnaclass.runtime.progress import progress
 from dnaclass.runtime.threads import ordered_map
@@ -24,6 +25,7 @@ MOST_CLASSES = 20_000
 _SEEDS_PER_BUCKET = 9.5  # one seed in 200 then finds its bucket full
 _SEEDS_PER_BIN = 1 << 22  # sorted in well under a second
 _LEAST_BINS = 4
+_FILTER_BITS = 16
 _MOST_MEMBERS = 1 << 22  # of all the sets together
 _SET_BITS = unsigned(MOST_SETS - 1)
 _MIXER = unsigned(0x2545F4914F6CDD1D)
@@ -49,8 +51,29 @@ def entries_of(letters: Texts, labels: Ints, span: int) -> Array:
     parts: list[Array] = [np.empty(0, np.uint64)]
     numbers = (labels + FIRST_CLASS).astype(np.uint64)
     for seeds in seeds_in(letters.data, span, drops_repeats=True):
-        parts.append(np.repeat(numbers, seeds.counts_in(letters)) | seeds.hashes)
+        entries = np.repeat(numbers, seeds.counts_in(letters)) | seeds.hashes
+        parts.append(entries[_clear_of_adapters(seeds, span)])
     return _sorted(np.concatenate(parts))
+
+
+@functools.cache
+def _adapter_seeds(span: int) -> tuple[Array, Flags]:
+    """Their sorted hashes, and a flag for the leading bits of each."""
+    hashes = np.sort(next(seeds_in(as_array(bytearray(_ADAPTERS)), span)).hashes)
+    flags = np.zeros(1 << _FILTER_BITS, np.bool_)
+    flags[hashes >> (64 - _FILTER_BITS)] = True
+    return hashes, flags
+
+
+def _clear_of_adapters(seeds: Seeds, span: int) -> Rows:
+    """Beside an adapter lies a barcode, which the reads of any species may carry too."""
+    hashes, flags = _adapter_seeds(span)
+    suspects = np.flatnonzero(flags.take((seeds.hashes >> (64 - _FILTER_BITS)).view(np.int64)))
+    adapters = seeds.places[suspects[np.isin(seeds.hashes[suspects], hashes)]]
+    if not len(adapters):
+        return slice(None)
+    before, after = (np.searchsorted(adapters, seeds.places + side * span) for side in (-2, 2))
+    return np.asarray(before == after)
 
 
 def build_index(
@@ -60,8 +83,7 @@ def build_index(
     bins = _Bins(bases // BASES_PER_SEED)
     for part in entries:
         bins.add(part)
-    for seeds in seeds_in(as_array(bytearray(_ADAPTERS)), span):
-        bins.add(np.sort(seeds.hashes | unsigned(ADAPTER)))
+    bins.add(_adapter_seeds(span)[0] | unsigned(ADAPTER))
     parts, sets = bins.emptied(), _Sets(classes)
     progress.begin("Sorting the words", len(parts))
     for index, part in enumerate(ordered_map(_sorted, parts, threads)):

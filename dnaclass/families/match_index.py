@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnaclass.features.seeds import SPANS, SPARE_BITS, seeds_in
+from dnaclass.features.seeds import SPANS, SPARE_BITS, Seeds, seeds_in
 from dnaclass.formats.stored import Stored
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints
@@ -15,6 +15,10 @@ SLOTS = 16  # a bucket is one cache line
 # A set is known by its number. Then comes a set for each class alone, and then the others.
 ABSENT, ADAPTER, FIRST_CLASS = range(3)
 MOST_SETS = 1 << SPARE_BITS
+# A seed covers all but this many bases at each end, so that two lone hits, which may be chance,
+# weigh less than one match as long as both.
+EDGE = 2
+_RECENT_BITS = 10
 _AHEAD = 32  # buckets on their way from memory
 
 
@@ -23,8 +27,8 @@ class Matches:
     """What the seeds of some records found."""
 
     hits: Floats  # (records, classes): the seeds that each class holds
-    covered: Floats  # (records, classes): the bases in those seeds
-    informative: Floats  # (records,): the bases in any seed, found or not, but an adapter's
+    covered: Floats  # (records, classes): the bases that those seeds cover
+    informative: Floats  # (records,): the bases that any seed covers, but an adapter's
 
 
 @dataclass
@@ -57,23 +61,23 @@ class MatchIndex(Stored, tag="match-index", keys="span classes buckets set_start
         ):
             raise ValueError("the index of matches is inconsistent")
 
-    def look_up(self, text: Bytes) -> Iterator[tuple[Ints, Array]]:
-        """The place of each seed and the number of its set, a stretch at a time."""
+    def look_up(self, text: Bytes) -> Iterator[tuple[Seeds, Array]]:
+        """The seeds and the numbers of their sets, a stretch at a time."""
         for seeds in seeds_in(text, self.span):
             sets = np.empty(len(seeds.hashes), np.uint16)
             _look_up(seeds.hashes, self.buckets, len(self.set_starts) - 2, sets)
-            yield seeds.places, sets
+            yield seeds, sets
 
     def matches(self, mates: Sequence[Texts]) -> Matches:
         """Of `joined_letters`, added up over the mates of each record."""
         hits, covered = np.zeros((2, len(mates[0]), self.classes))
-        informative = np.zeros(len(mates[0]))
+        informative, core = np.zeros(len(mates[0])), self.span - 2 * EDGE
         for letters in mates:
-            reach = np.zeros(self.classes + 1, np.int64)
-            for places, sets in self.look_up(letters.data):
+            latest, recent = np.full(self.classes + 1, -core), np.zeros(1 << _RECENT_BITS, "u8")
+            for seeds, sets in self.look_up(letters.data):
                 _count(
-                    places, sets, letters.ends, self.span, self.set_starts, self.set_members,
-                    reach, hits, covered, informative,
+                    seeds.places, seeds.hashes, sets, letters.ends, core, self.set_starts,
+                    self.set_members, latest, recent, hits, covered, informative,
                 )  # fmt: skip
         return Matches(hits, covered, informative)
 
@@ -106,32 +110,46 @@ def _look_up(hashes: Array, buckets: Array, last_set: int, sets: Array) -> int:
 
 @kernel
 def _count(
-    places: Ints, sets: Array, ends: Ints, span: int, set_starts: Ints, set_members: Array,
-    reach: Ints, hits: Floats, covered: Floats, informative: Floats,
+    places: Ints, hashes: Array, sets: Array, ends: Ints, core: int, set_starts: Ints,
+    set_members: Array, latest: Ints, recent: Array, hits: Floats, covered: Floats,
+    informative: Floats,
 ) -> int:  # fmt: skip
     """Add up each run of seeds with one set at once.
 
-    `reach` holds where each class's last hit ended, and then where the last seed did.
+    `latest` holds the place of each class's last hit, and then of the last seed. A hit that is
+    still in `recent` counts for nothing, or one chance match in a tandem repeat would cover a read.
     """
-    index, row, any_class = 0, 0, unsigned(len(reach) - 1)
+    index, row, any_class = 0, 0, unsigned(len(latest) - 1)
     while index < len(places):
-        while places[unsigned(index)] >= ends[unsigned(row)]:
+        first = last = places[unsigned(index)]
+        while first >= ends[unsigned(row)]:
             row += 1
         number, end = sets[unsigned(index)], ends[unsigned(row)]
-        first = last = places[unsigned(index)]
-        run, bases = 1, 0
-        while index + run < len(places) and sets[unsigned(index + run)] == number:
-            place = places[unsigned(index + run)]
+        opens = _is_new(hashes[unsigned(index)], number, row, recent)
+        run, bases, index = opens, 0, index + 1
+        while index < len(places) and sets[unsigned(index)] == number:
+            place = places[unsigned(index)]
             if place >= end:
                 break
-            run, bases, last = run + 1, bases + min(span, place - last), place
-        index += run
+            is_new = _is_new(hashes[unsigned(index)], number, row, recent)
+            run, bases = run + is_new, bases + is_new * min(core, place - last)
+            index, last = index + 1, place
         if number != ADAPTER:
-            informative[unsigned(row)] += bases + min(span, first + span - reach[any_class])
-        reach[any_class] = last + span
+            informative[unsigned(row)] += bases + opens * min(core, first - latest[any_class])
+        latest[any_class] = last
         for member in range(set_starts[number], set_starts[np.int64(number) + 1]):
             label = set_members[unsigned(member)]
             hits[unsigned(row), label] += run
-            covered[unsigned(row), label] += bases + min(span, first + span - reach[label])
-            reach[label] = last + span
+            covered[unsigned(row), label] += bases + opens * min(core, first - latest[label])
+            latest[label] = last
     return 0
+
+
+@inlined
+def _is_new(seed: np.uint64, number: int, row: int, recent: Array) -> int:
+    if number == ABSENT:
+        return 1
+    slot, key = seed >> unsigned(64 - _RECENT_BITS), seed ^ unsigned(row)
+    is_new = recent[slot] != key
+    recent[slot] = key
+    return int(is_new)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from dnaclass.families.interface import Reasons
 from dnaclass.families.match_index import MatchIndex
+from dnaclass.families.reasons import Reasons
 from dnaclass.formats.numbers import MAX_NUMBER_BYTES, write_integer
 from dnaclass.formats.texts import Texts, as_array, copy_bytes
+from dnaclass.numerics.attribution import Rivals
 from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints
 from dnaclass.runtime.kernel import heavy_kernel, inlined, kernel
 
@@ -14,23 +15,23 @@ _PREFIX, _DASH = as_array(b"match:"), ord("-")
 
 
 def stretches_covered(
-    index: MatchIndex, letters: Texts, costs: Floats, per_hit: Floats, most: int
+    index: MatchIndex, letters: Texts, rivals: Rivals, per_hit: Floats, most: int
 ) -> Reasons:
     """For each record, its `most` telling stretches. Their values are their lengths."""
-    winners, rivals = np.argsort(costs, axis=1, kind="stable")[:, :2].T.copy()
     table = np.empty((len(letters.data) // index.span + 1, 4), np.int64)
     count = 0
-    for places, sets in index.look_up(letters.data):
+    for seeds, sets in index.look_up(letters.data):
         count = _find_stretches(
-            places, sets, letters.ends, index.span, index.set_starts, index.set_members, winners,
-            rivals, table, count,
+            seeds.places, sets, letters.ends, index.span, index.set_starts, index.set_members,
+            rivals.winners, rivals.runners_up, table, count,
         )  # fmt: skip
     rows, starts, ends, leads = table[:count].T
     order = np.lexsort([starts - ends, -leads, rows])
     order = order[np.arange(count) - np.searchsorted(rows, rows) < most]
     rows, starts, ends, leads = table[order].T
     names = _names(starts - letters.starts[rows] + 1, ends - letters.starts[rows])
-    return Reasons(rows, names, (ends - starts).astype(np.float64), leads * per_hit[rows])
+    sizes, constants = (ends - starts).astype(np.float64), np.zeros(len(letters))
+    return Reasons(rows, names, sizes, leads * per_hit[rows], rivals.margins, constants)
 
 
 def _names(firsts: Ints, lasts: Ints) -> Texts:

@@ -16,16 +16,17 @@ from dnaclass.families.interface import (
     PROVEN,
     UNTESTED,
     Calibration,
-    Reasons,
     Scorer,
     Verdicts,
 )
 from dnaclass.families.match_composition import UNIT, Composition
 from dnaclass.families.match_index import Matches, MatchIndex
 from dnaclass.families.match_reasons import stretches_covered
+from dnaclass.families.reasons import Reasons
 from dnaclass.features.records import Records
 from dnaclass.features.seeds import SPANS, joined_letters
 from dnaclass.formats.texts import Texts
+from dnaclass.numerics.attribution import Rivals
 from dnaclass.numerics.confidence import NO_CLASS, POSTERIOR
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 from dnaclass.runtime.kernel import kernel
@@ -33,10 +34,9 @@ from dnaclass.runtime.kernel import kernel
 _EXTRA_COLUMNS = 3
 _PROOF, _SUPPORT, _HIT_COST = range(-_EXTRA_COLUMNS, 0)
 # The bases that seeds of 20 must cover, by the informative bases of the record. A long read may be
-# noisy, so 2% will do. What is longer still is an assembly, where relatives reach 10%.
-_INFORMATIVE = (20, 46, 146, 300, 1_000, 30_000, 200_000, 2e13)
-_NEEDED = (24, 29, 39, 44, 55, 635, 30_000, 3e12)
-_LEAST_BEYOND_A_SEED = 4
+# noisy, so 1% will do. What is longer still is an assembly, where relatives reach 10%.
+_INFORMATIVE = (16, 42, 142, 300, 1_000, 30_000, 200_000, 2e13)
+_NEEDED = (20, 25, 34, 39, 47, 300, 30_000, 3e12)
 # Log odds, fitted on reads of other strains than those in the index.
 _PER_HIT = 4.0
 _NOISE = 0.3  # where errors hide many hits, they also lend a few to a close runner-up
@@ -101,9 +101,9 @@ class MatchScorer(Scorer, tag="matches", keys="index composition log_priors"):
         return self._costs(found, np.maximum(tally[:, 1], 1), sums.__getitem__)
 
     def _needed(self, informative: Floats) -> Floats:
-        """Longer seeds are found less often, and are seldom chance."""
+        """Longer seeds are found less often, and are seldom chance. One is never enough."""
         span = self.index.span
-        needed = np.maximum(np.multiply(_NEEDED, SPANS[0] / span), span + _LEAST_BEYOND_A_SEED)
+        needed = np.maximum(np.multiply(_NEEDED, SPANS[0] / span), span)
         return np.interp(informative, _INFORMATIVE, needed)
 
     def _costs(self, found: Matches, needed: Floats, sums_of: Callable[[Ints], Floats]) -> Floats:
@@ -128,7 +128,9 @@ class MatchScorer(Scorer, tag="matches", keys="index composition log_priors"):
     def explain(self, records: Records, most: int) -> Reasons:
         letters = joined_letters(records)
         costs = self._costs_of_mates([letters])
-        return stretches_covered(self.index, letters, costs[:, :_PROOF], costs[:, _HIT_COST], most)
+        return stretches_covered(
+            self.index, letters, Rivals.of(costs[:, :_PROOF]), costs[:, _HIT_COST], most
+        )
 
 
 @kernel

@@ -17,12 +17,9 @@ from dnaclass.families.interface import (
     TrainingSet,
     View,
 )
-from dnaclass.families.match_building import MOST_CLASSES, build_index, entries_of
+from dnaclass.families.match_building import MOST_CLASSES, build_index, entries_of, memory_needed
 from dnaclass.families.match_composition import WORDS, Composition, K
-from dnaclass.families.match_scorer import (
-    MatchCalibration,
-    MatchScorer,
-)
+from dnaclass.families.match_scorer import MatchCalibration, MatchScorer
 from dnaclass.features.examples import Examples
 from dnaclass.features.records import Records
 from dnaclass.features.seeds import SPANS, in_parts, joined_letters
@@ -31,6 +28,7 @@ from dnaclass.formats.bases import KIND
 from dnaclass.formats.texts import Texts, as_array
 from dnaclass.runtime.arrays import Array, Flags, Floats, Ints, scrambled
 from dnaclass.runtime.progress import progress
+from dnaclass.runtime.resources import require_memory
 from dnaclass.runtime.threads import ordered_map
 
 METHOD = "matches"
@@ -57,13 +55,12 @@ class MatchLearner(Learner):
         options = data.options
         wants_folds = options.folds or options.holdout or options.groups or options.keep_held_out
         # A stretch that is held out of a genome matches nothing, and so says nothing of its reads.
-        if survey.finds_genomes and not wants_folds and len(options.methods) <= 1:
-            self.scheme = (
-                f"stretches of the training genomes with {_ERROR_RATE:.0%} errors, not held out"
-            )
+        self.is_simulated = survey.finds_genomes and not wants_folds and len(options.methods) <= 1
+        if self.is_simulated:
+            self.scheme = f"stretches of the training genomes, with {_ERROR_RATE:.0%} errors"
 
     def fit(self, without: int | None) -> dict[str, Scorer]:
-        if without is not None and not self.scheme:
+        if without is not None and not self.is_simulated:
             return {METHOD: self._fitted(batch[batch.folds != without] for batch in self._data)}
         self._on_all = self._on_all or self._fitted(whole for _, whole in self._data.wholes())
         return {METHOD: self._on_all}
@@ -96,7 +93,7 @@ class MatchLearner(Learner):
         return MatchScorer(index, Composition.of_counts(counts[:-1]), log_priors)
 
     def views(self, usual: Callable[[], list[View]]) -> list[View]:
-        if not self.scheme:
+        if not self.is_simulated:
             return usual()
         *crops, whole = usual()
         views = [*(view for view in crops if view.length >= _SHORTEST_READ), whole]
@@ -105,9 +102,9 @@ class MatchLearner(Learner):
         ]
 
     def shortcut(self, method: str, view: View) -> Floats | None:
-        return (
-            self.fit(None)[method].costs_in_slices(view.examples.records) if self.scheme else None
-        )
+        if not self.is_simulated:
+            return None
+        return self.fit(None)[method].costs_in_slices(view.examples.records)
 
     def calibration(self, method: str, held_out: Sequence[HeldOut]) -> Calibration:
         taxonomy = self._data.taxonomy
@@ -140,6 +137,11 @@ class Matches(Family):
                 f"{len(data.classes):,} classes pass the limit of {MOST_CLASSES:,} for exact "
                 "matches. Merge some, as --rank does for lineages."
             )
+        require_memory(
+            memory_needed(data.bases),
+            f"an index of {data.bases:,} bases",
+            "Train on a larger machine, or on fewer genomes of each class.",
+        )
 
     def leader(self, data: TrainingSet) -> Learner | None:
         if not (Survey.is_worthwhile(data) and (survey := Survey(data)).finds_genomes):
