@@ -16,6 +16,7 @@ FAMILIES = {
     "dnaclass.families.ridge": ("fisher",),
     "dnaclass.families.bayes": ("bayes",),
     "dnaclass.families.matches": ("matches",),
+    "dnaclass.families.references": ("references",),
 }
 
 

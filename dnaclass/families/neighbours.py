@@ -1,0 +1,145 @@
+"""The scorer of `references`: find a query's closest references, and rank their classes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dnaclass.errors import DnaclassError
+from dnaclass.families.interface import Scorer
+from dnaclass.families.reasons import Reasons
+from dnaclass.families.standing import CLASS_PRIOR, Standing, Tree, ranked
+from dnaclass.features.kinship import Kinship, kinship
+from dnaclass.features.library import WORD, Library, Queries
+from dnaclass.features.records import Records, stretches, windows
+from dnaclass.features.shortlist import Bars, shortlist
+from dnaclass.features.words import count_words
+from dnaclass.formats.stored import State
+from dnaclass.formats.texts import Texts
+from dnaclass.runtime.arrays import Bytes, Floats, Ints
+
+_BASES_AT_ONCE = 1 << 17  # so that their marks stay in the cache
+_WINDOWS_AT_ONCE = 2_000
+_LEAST_WINDOW = 2_000
+_LEAST_SHARE = 1e-12
+_DRAWN_WORD = 3
+
+
+@dataclass
+class Neighbours(
+    Scorer, tag="references", keys="library labels copies names name_sizes ancestors weights"
+):
+    """Its costs are a `Standing`."""
+
+    library: Library
+    labels: Ints  # of each reference
+    copies: Ints  # the identical records of its class that it stands for
+    names: Bytes  # their IDs, back to back
+    name_sizes: Ints
+    ancestors: Ints  # (classes, ranks)
+    weights: Floats  # of `class_terms`
+
+    width = 500
+
+    def __post_init__(self) -> None:
+        sizes = np.bincount(self.labels, self.copies, len(self.ancestors)).astype(np.int64)
+        self.tree = Tree(self.ancestors, sizes)
+
+    def __str__(self) -> str:
+        return f"the nearest of {len(self.library):,} references"
+
+    @classmethod
+    def restore(cls, state: State, version: int) -> Self:
+        self = super().restore(state, version)
+        by_reference, ancestors = (self.labels, self.copies, self.name_sizes), self.ancestors
+        if not (
+            isinstance(self.library, Library)
+            and all(each.shape == (len(self.library),) for each in by_reference)
+            and all(each.dtype.kind == "i" for each in (*by_reference, ancestors))
+            and ancestors.ndim == 2
+            and self.labels.max() < len(ancestors)
+            and -1 <= ancestors.min() <= ancestors.max() < 2 * ancestors.size
+            and self.names.dtype == np.uint8
+            and self.names.shape == (self.name_sizes.sum(),)
+            and 0 <= self.name_sizes.min() <= self.name_sizes.max() <= len(self.names)
+            and self.weights.shape == CLASS_PRIOR.shape
+        ):
+            raise ValueError("its references and classes do not fit together")
+        return self
+
+    def costs(self, records: Records) -> Floats:
+        """Reads of an amplicon repeat each other, so each distinct one is compared once."""
+        if records.sequences is None:
+            raise DnaclassError(f"a feature table cannot give {self}. Give the sequences.")
+        firsts, places = records.sequences.distinct()
+        kin = self.kin(self._best_windows(records.sequences[firsts]))
+        return self._costs(kin, records.values[firsts].sum(axis=1))[places]
+
+    def pair_costs(self, first: Records, second: Records) -> Floats:
+        kin = self.kin(self._best_windows(first.letters), self._best_windows(second.letters))
+        return self._costs(kin, np.maximum(first.values.sum(axis=1), second.values.sum(axis=1)))
+
+    def _costs(self, kin: Kinship, bases: Floats) -> Floats:
+        costs = ranked(kin, self.tree, self.weights, None)[0].costs()
+        costs[bases < WORD] = np.nan
+        return costs
+
+    def tally(self, records: Records) -> Floats:
+        raise DnaclassError(
+            "a model of references classifies one sequence at a time, so --per-file cannot add "
+            "up a file. Use `dnaclass profile` to see what each file consists of."
+        )
+
+    @staticmethod
+    def nearest(costs: Floats) -> Ints:
+        standing = Standing.of(costs)
+        return np.where(standing.equals.sum(axis=1) > 1, -1, standing.labels[:, 0])
+
+    def kin(self, reads: Texts, mates: Texts | None = None, bars: Bars | None = None) -> Kinship:
+        sizes = reads.sizes + (0 if mates is None else mates.sizes)
+        edges = np.flatnonzero(np.diff(np.cumsum(sizes) // _BASES_AT_ONCE)) + 1
+        parts, known = [], (self.library, self.labels, self.copies, self.ancestors)
+        for rows in map(slice, [0, *edges], [*edges, None]):
+            queries = Queries.of(reads[rows], None if mates is None else mates[rows])
+            listed = shortlist(*known, queries.codes, bars and Bars(bars.units, bars.rules[rows]))
+            parts.append(kinship(self.library, self.labels, queries, listed))
+        return Kinship.concatenate(parts)
+
+    def _best_windows(self, sequences: Texts) -> Texts:
+        """A record far longer than the references, such as a contig, counts where it fits best."""
+        size = max(_LEAST_WINDOW, 2 * int(self.library.lengths.max()))
+        long = np.flatnonzero(sequences.sizes > 2 * size)
+        chosen = Texts(sequences.data, sequences.starts.copy(), sequences.ends.copy())
+        best = np.full(len(sequences), -1)
+        for rows, starts, ends in windows(sequences.sizes[long], size, size // 2, _WINDOWS_AT_ONCE):
+            rows = long[rows]
+            pieces = stretches(sequences, rows, starts, ends)
+            evidence = self.kin(pieces).evidence
+            np.maximum.at(best, rows, evidence)
+            wins = evidence == best[rows]
+            chosen.starts[rows[wins]], chosen.ends[rows[wins]] = (
+                pieces.starts[wins],
+                pieces.ends[wins],
+            )
+        return chosen
+
+    def plane_features(self, records: Records) -> Floats:
+        counts = np.zeros((len(records), 4**_DRAWN_WORD + 2))
+        count_words(records.letters, _DRAWN_WORD, counts, 0)
+        counts = counts[:, : 4**_DRAWN_WORD]
+        return np.asarray(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
+
+    def explain(self, records: Records, most: int) -> Reasons:
+        """The closest reference of each class, from the nearest class on, with its identity.
+
+        A class costs -2 log of its share, and the first row is given the winner's lead.
+        """
+        kin = self.kin(self._best_windows(records.letters))
+        standing, order = ranked(kin, self.tree, self.weights, None)
+        costs = -2 * np.log(np.maximum(standing.shares, _LEAST_SHARE))
+        margins = np.where(records.values.sum(axis=1) < WORD, np.nan, costs[:, 1] - costs[:, 0])
+        rows, places = np.nonzero(np.take_along_axis(kin.labels, order, 1)[:, :most] >= 0)
+        found = rows, order[rows, places]
+        names = Texts.back_to_back(self.names, self.name_sizes.astype(np.int64))
+        closest = names[kin.entries[found] >> 1]
+        return Reasons(rows, closest, kin.identity[found], margins[rows] * (places == 0), margins)

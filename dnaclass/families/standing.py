@@ -1,0 +1,212 @@
+"""From a query's kinship to each class's share, and to what bears on the call at each rank."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dnaclass.features.kinship import COLUMNS, SOFTENING, Kinship
+from dnaclass.numerics.logistic import log_softmax
+from dnaclass.runtime.arrays import Flags, Floats, Ints
+
+# Beforehand, the weights of `class_terms`. Training moves them as far as its records warrant.
+CLASS_PRIOR = np.array([-0.5, -1, 0, -2, -0.5, 0.4, 0, 0.1, *[0] * 8])
+MEASURES = [
+    "odds",  # of the taxon against its rivals, from their classes' shares
+    "own",  # the distance to its closest reference
+    "length",  # of the stretch that was compared
+    "rival",  # the distance to the closest reference of another taxon
+    "second",  # and to the second closest of its own
+    "size",  # its records
+    "mosaic",  # the distance to the best blend of one class's references
+    "gap",  # from own to rival, in standard errors
+    "kin",  # its classes in the shortlist
+    "cousin",  # the distance to the rival at the rank above
+    "rate",  # own again, without the logarithm
+    "overlap",  # the share of the stretch that the nearest reference covers
+]
+_USUAL_LENGTH, _SHORTEST = 300, 20
+_USUAL_RATE = 1 / 30
+_UNLISTED = 2e-3  # the share of all the classes that the shortlist missed
+_NAMED_MARGIN = 0.03  # a named descendant is the nearest class unless it is this much farther
+_FAR = 1e9
+_TIE = 1e-9
+
+
+@dataclass
+class Standing:
+    """The costs of `references`, as named parts."""
+
+    labels: Ints  # (queries, COLUMNS): from the nearest class on; negative past the last
+    shares: Floats  # the chance of each, if the query is of a known class
+    evidence: Floats  # the score of the best aligned stretch
+    excess: Floats  # a low estimate of the share of bases that differ from the nearest reference
+    is_copy: Flags  # of some reference, from end to end
+    rank_shares: Floats  # (queries, ranks): of the nearest class's taxon; 1 where it has none
+    measures: Floats  # (queries, ranks, MEASURES)
+
+    def costs(self) -> Floats:
+        count, ranks = self.rank_shares.shape
+        *parts, measures = vars(self).values()
+        return np.column_stack([*parts, measures.reshape(count, ranks * len(MEASURES))])
+
+    @classmethod
+    def of(cls, costs: Floats) -> "Standing":
+        labels, shares, (evidence, excess, is_copy) = (
+            np.nan_to_num(costs[:, :COLUMNS], nan=-1).astype(np.int64),
+            costs[:, COLUMNS : 2 * COLUMNS],
+            costs[:, 2 * COLUMNS : 2 * COLUMNS + 3].T,
+        )
+        rest = costs[:, 2 * COLUMNS + 3 :]
+        ranks = rest.shape[1] // (1 + len(MEASURES))
+        measures = rest[:, ranks:].reshape(len(costs), ranks, len(MEASURES))
+        return cls(labels, shares, evidence, excess, is_copy == 1, rest[:, :ranks], measures)
+
+    @property
+    def equals(self) -> Flags:
+        """The classes that fit as well as the nearest."""
+        return (self.labels >= 0) & (self.shares >= self.shares[:, :1] - _TIE)
+
+
+@dataclass
+class Tree:
+    """The classes' lineages, and the records of each class."""
+
+    ancestors: Ints  # (classes, ranks); negative where a rank has no name
+    sizes: Ints
+
+    @cached_property
+    def taxon_sizes(self) -> Ints:
+        """The last is that of no taxon."""
+        sizes = np.zeros(max(self.ancestors.max() + 1, len(self.ancestors)) + 1, np.int64)
+        np.add.at(sizes, self.ancestors, self.sizes[:, None])
+        return sizes
+
+    @cached_property
+    def depths(self) -> Ints:
+        """The index of each class's last rank."""
+        return np.asarray(self.ancestors.shape[1] - 1 - (self.ancestors[:, ::-1] >= 0).argmax(1))
+
+    @cached_property
+    def is_inner(self) -> Flags:
+        """Classes whose lineage ends early and is the start of another's."""
+        return self.taxon_sizes[: len(self.sizes)] > self.sizes
+
+
+@dataclass
+class Absent:
+    """For each held-out query: its class, and the records of that class or above left out."""
+
+    labels: Ints
+    records: Ints
+
+
+def class_terms(kin: Kinship, tree: Tree, absent: Absent | None) -> Floats:
+    """Shape (queries, COLUMNS, terms). An inner class is no group, and counts as one record."""
+    sizes, is_group = tree.sizes[kin.labels], ~tree.is_inner[kin.labels]
+    if absent:
+        sizes = sizes - absent.records[:, None] * (kin.labels == absent.labels[:, None])
+    least = np.where(kin.labels >= 0, kin.best, _FAR).min(axis=1, keepdims=True)
+    terms = np.empty((len(CLASS_PRIOR), *sizes.shape))
+    terms[0] = np.log(kin.best + SOFTENING)
+    terms[1] = np.maximum(kin.best - least, 0) / np.sqrt(least + 2 * SOFTENING)
+    terms[2] = np.log(kin.edits + SOFTENING)
+    terms[3:5] = np.log(np.where(is_group, [kin.mosaic, kin.mean], kin.best) + SOFTENING)
+    terms[5:8] = np.log(np.maximum([kin.support, kin.members, sizes], 1)) * is_group
+    terms[8:] = terms[:8] * _length(kin.spans)[:, None]
+    return terms.transpose(1, 2, 0)
+
+
+def _length(bases: Ints | Floats) -> Floats:
+    return np.log(np.maximum(bases, _SHORTEST) / _USUAL_LENGTH)
+
+
+def ranked(
+    kin: Kinship, tree: Tree, weights: Floats, absent: Absent | None
+) -> tuple[Standing, Ints]:
+    """Also the columns of `kin` in the order of the standing's."""
+    is_listed, is_copy = kin.labels >= 0, kin.copies.sum(axis=1) > 0
+    scores = np.einsum("qct,t->qc", class_terms(kin, tree, absent), weights)
+    shares = np.exp(log_softmax(np.where(is_listed, scores, -_FAR))) * is_listed
+    shares[is_copy] = kin.copies[is_copy] / kin.copies[is_copy].sum(axis=1, keepdims=True)
+    passed_on = _passed_down(shares, kin, tree)
+    order = np.lexsort([kin.labels, -passed_on.round(12), ~is_listed])
+    labels = np.take_along_axis(kin.labels, order, 1)
+    edits = np.take_along_axis(kin.edits, order[:, :1], 1)[:, 0]
+    excess = (edits - 2 * np.sqrt(edits)) / np.maximum(kin.spans, 1)
+    by_rank = _measured(kin, shares, order[:, 0], tree, absent)
+    # Every record has a nearest class, even one that shares no word with any.
+    labels[labels[:, 0] < 0, 0] = tree.sizes.argmax()
+    shares = np.take_along_axis(passed_on, order, 1)
+    return Standing(labels, shares, kin.evidence * 1.0, excess, is_copy, *by_rank), order
+
+
+def _passed_down(shares: Floats, kin: Kinship, tree: Tree) -> Floats:
+    """An inner class in the lead gives its share to its best descendant, if that is near enough."""
+    shares = shares.copy()
+    for _ in range(tree.ancestors.shape[1] - 1):
+        first = shares.argmax(axis=1)
+        rows = np.flatnonzero(tree.is_inner[kin.labels[np.arange(len(first)), first]])
+        first, labels = first[rows], kin.labels[rows]
+        leader = kin.labels[rows, first][:, None]
+        is_heir = (tree.ancestors[labels, tree.depths[leader]] == leader) & (labels != leader)
+        reach = kin.best[rows, first] + _NAMED_MARGIN * kin.spans[rows]
+        claims = shares[rows] * (is_heir & (kin.best[rows] <= reach[:, None]))
+        has_heir = claims.any(axis=1)
+        if not has_heir.any():
+            break
+        rows, first, claims = rows[has_heir], first[has_heir], claims[has_heir]
+        shares[rows] += shares[rows, first][:, None] * claims / claims.sum(axis=1, keepdims=True)
+        shares[rows, first] = 0
+    return shares
+
+
+def _measured(
+    kin: Kinship, shares: Floats, first: Ints, tree: Tree, absent: Absent | None
+) -> tuple[Floats, Floats]:
+    """The share and the MEASURES of the nearest class's taxon at each rank."""
+    rows, ranks = np.arange(len(first)), tree.ancestors.shape[1]
+    # With the queries last, each step is a long vector operation.
+    labels, shares = kin.labels.T.copy(), shares.T.copy()
+    best, second, mosaic = kin.best.T.copy(), kin.second.T.copy(), kin.mosaic.T.copy()
+    is_listed, spans = labels >= 0, np.maximum(kin.spans, _SHORTEST)
+    is_rival, cousin = np.zeros_like(is_listed), np.full(len(rows), _FAR)
+    rank_shares, measures = np.ones((ranks, len(rows))), np.zeros((ranks, len(MEASURES), len(rows)))
+    overlap = np.log(np.maximum(kin.overlap[rows, first], _SHORTEST) / spans)
+
+    def level(distances: Floats) -> Floats:
+        return np.log((distances + 1) / (spans * _USUAL_RATE))
+
+    for rank, all_taxa in enumerate(tree.ancestors.T):
+        taxa = all_taxa[labels]
+        taxon = taxa[first, rows]
+        is_kin = is_listed & (taxa == taxon) & (taxon >= 0)
+        is_rival |= is_listed & ~is_kin & (taxa >= 0) & (taxon >= 0)
+        is_kin &= ~is_rival
+        ours, theirs = (shares * is_kin).sum(axis=0), (shares * is_rival).sum(axis=0)
+        np.divide(ours, ours + theirs, out=rank_shares[rank], where=ours > 0)
+        distances = np.where(is_kin, best, _FAR)
+        closest = distances.argmin(axis=0)
+        own = np.minimum(distances[closest, rows], spans)
+        distances[closest, rows] = second[closest, rows]
+        far = np.maximum(best.max(axis=0), own + spans / 10)
+        rival = np.minimum(np.where(is_rival, best, _FAR).min(axis=0), far)
+        size = tree.taxon_sizes[taxon]
+        if absent:
+            size = size - absent.records * (all_taxa[absent.labels] == taxon)
+        measures[rank] = (
+            np.log((ours + _UNLISTED) / (theirs + _UNLISTED)),
+            level(own),
+            _length(spans),
+            level(rival),
+            level(np.minimum(distances.min(axis=0), far)),
+            np.log(np.maximum(size, 1)),
+            level(np.minimum(np.where(is_kin, mosaic, _FAR).min(axis=0), own)),
+            np.minimum((rival - own) / np.sqrt(own + 2 * SOFTENING), 8),
+            np.log(np.maximum(is_kin.sum(axis=0), 1)),
+            level(np.minimum(cousin, far)),
+            own / (spans * _USUAL_RATE),
+            overlap,
+        )
+        cousin = rival
+    return rank_shares.T, measures.transpose(2, 0, 1)
