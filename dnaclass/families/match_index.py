@@ -116,40 +116,39 @@ def _count(
 ) -> int:  # fmt: skip
     """Add up each run of seeds with one set at once.
 
-    `latest` holds the place of each class's last hit, and then of the last seed. A hit that is
-    still in `recent` counts for nothing, or one chance match in a tandem repeat would cover a read.
+    `latest` holds the place of each class's last hit, and then of the last seed. A run that opens
+    as a recent one did is skipped, or one chance match in a tandem repeat would cover a read.
     """
     index, row, any_class = 0, 0, unsigned(len(latest) - 1)
     while index < len(places):
-        first = last = places[unsigned(index)]
+        first, opener, number = (
+            places[unsigned(index)],
+            hashes[unsigned(index)],
+            sets[unsigned(index)],
+        )
         while first >= ends[unsigned(row)]:
             row += 1
-        number, end = sets[unsigned(index)], ends[unsigned(row)]
-        opens = _is_new(hashes[unsigned(index)], number, row, recent)
-        run, bases, index = opens, 0, index + 1
+        start, last, end, bases = index, first, ends[unsigned(row)], 0
+        index += 1
         while index < len(places) and sets[unsigned(index)] == number:
             place = places[unsigned(index)]
-            if place >= end:
+            if place >= end or hashes[unsigned(index)] == opener:
                 break
-            is_new = _is_new(hashes[unsigned(index)], number, row, recent)
-            run, bases = run + is_new, bases + is_new * min(core, place - last)
-            index, last = index + 1, place
-        if number != ADAPTER:
-            informative[unsigned(row)] += bases + opens * min(core, first - latest[any_class])
+            index, bases, last = index + 1, bases + min(core, place - last), place
+        if number == ADAPTER or (number != ABSENT and _is_recent(opener ^ unsigned(row), recent)):
+            continue
+        informative[unsigned(row)] += bases + min(core, first - latest[any_class])
         latest[any_class] = last
-        for member in range(set_starts[number], set_starts[np.int64(number) + 1]):
+        for member in range(set_starts[number], set_starts[unsigned(np.int64(number) + 1)]):
             label = set_members[unsigned(member)]
-            hits[unsigned(row), label] += run
-            covered[unsigned(row), label] += bases + opens * min(core, first - latest[label])
+            hits[unsigned(row), label] += index - start
+            covered[unsigned(row), label] += bases + min(core, first - latest[label])
             latest[label] = last
     return 0
 
 
 @inlined
-def _is_new(seed: np.uint64, number: int, row: int, recent: Array) -> int:
-    if number == ABSENT:
-        return 1
-    slot, key = seed >> unsigned(64 - _RECENT_BITS), seed ^ unsigned(row)
-    is_new = recent[slot] != key
-    recent[slot] = key
-    return int(is_new)
+def _is_recent(key: np.uint64, recent: Array) -> bool:
+    slot = key >> unsigned(64 - _RECENT_BITS)
+    is_recent, recent[slot] = recent[slot] == key, key
+    return bool(is_recent)
