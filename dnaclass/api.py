@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
+from dnaclass.formats.folders import each_file
 from dnaclass.formats.rows import Column, Values, as_arrays
 from dnaclass.formats.sources import Inputs, ReadOptions, as_sources
 from dnaclass.formats.stream import Source
@@ -21,6 +22,7 @@ from dnaclass.settings import (
     CompareOptions,
     EvaluateOptions,
     ExplainOptions,
+    LabelOptions,
     Lengths,
     Path,
     TrainOptions,
@@ -32,6 +34,7 @@ Returned = TypeVar("Returned")
 
 
 if TYPE_CHECKING:
+    from dnaclass.jobs.profile import ProfileOptions
 
     @dataclass(kw_only=True)
     class _Train(TrainOptions, ReadOptions): ...
@@ -47,8 +50,11 @@ if TYPE_CHECKING:
 
     @dataclass(kw_only=True)
     class _Explain(ExplainOptions, ReadOptions): ...
+
+    @dataclass(kw_only=True)
+    class _Profile(ProfileOptions, ReadOptions): ...
 else:
-    _Train = _Classify = _Compare = _Evaluate = _Explain = None
+    _Train = _Classify = _Compare = _Evaluate = _Explain = _Profile = None
 
 
 def _sources(inputs: Inputs, options: dict[str, Any], needs_labels: bool = False) -> list[Source]:
@@ -59,7 +65,8 @@ def _sources(inputs: Inputs, options: dict[str, Any], needs_labels: bool = False
     reading = {f.name: options.pop(f.name) for f in fields(ReadOptions) if f.name in options}
     has_labels = options.get("labels") is not None or options.get("label_regex")
     needs_names = options.get("per_file") or (needs_labels and not has_labels)
-    return as_sources(inputs, ReadOptions(**reading), keys_are_ids=not needs_names)
+    sources = as_sources(inputs, ReadOptions(**reading), keys_are_ids=not needs_names)
+    return each_file(sources) if options.get("with_filename") else sources
 
 
 def _keywords_of(
@@ -93,7 +100,7 @@ class Model(FittedModel):
         """The records on which the methods disagree, or with `all=True` every record."""
         sources = _sources(inputs, options)
         job = Comparison(self, CompareOptions(**options))
-        return as_arrays(job.columns(), job.stream(sources, job.values))
+        return as_arrays(job.columns(sources), job.stream(sources, job.values))
 
     @_method_keywords_of(_Evaluate)
     def evaluate(self, inputs: Inputs, /, **options: Any) -> dict[str, Any]:
@@ -111,6 +118,15 @@ class Model(FittedModel):
         sources = _sources(inputs, options)
         job = Explanation(self, ExplainOptions(**options))
         return as_arrays(job.columns(), job.stream(sources, job.values))
+
+    @_method_keywords_of(_Profile)
+    def profile(self, inputs: Inputs, /, **options: Any) -> Table:
+        """What each sample consists of: sample, class, records, bases and share."""
+        from dnaclass.jobs.profile import ProfileOptions, Profiling
+
+        sources = _sources(inputs, options)
+        job = Profiling(self, ProfileOptions(**options), sources)
+        return as_arrays(job.columns(), job.values(list(job.profiles())))
 
     def inspect(self) -> dict[str, Any]:
         """What the model holds and how it decides."""
@@ -159,7 +175,8 @@ def features_of(
     threads: int | None = None,
     **reading: Any,
 ) -> Table:
-    """The feature table: id, length, na, nt, ng, then the k-mer frequencies."""
+    """The feature table: id, length, na, nt, ng, the k-mer frequencies, and any class."""
     sources = as_sources(inputs, ReadOptions(**reading), keys_are_ids=True)
     job = Tabulation(k, strand, threads)
+    job.keep_labels(sources, LabelOptions())
     return as_arrays(job.columns(), job.stream(sources, lambda values: values))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from command import buffers, call, refusal
-from conftest import random_dna, write
+from conftest import EXTERNAL, needs_external, random_dna, write
 
 import dnaclass
 
@@ -158,3 +158,35 @@ def test_partly_tagged_headers_are_refused_at_any_buffer_size(labels):
     for size in (8, 9999):
         with buffers(size):
             assert refusal("train", patterned("s{n} {label}", labels=labels))
+
+
+@pytest.mark.parametrize("pattern", ["s{n} class={label}", "s{n} {label}", "s{n} d__X;p__{label}"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_labelled_file_beside_an_unlabelled_one_stops(pattern, order):
+    files = [patterned(pattern), fasta("new.fa", "q1", "q2")][::order]
+    assert re.search(r"s\.fa (has|seem to hold) labels", refusal("train", *files))
+
+
+@needs_external
+def test_the_contests_two_files_are_no_two_classes():
+    files = [EXTERNAL / "contest" / f"{name}-model-data.txt" for name in ("Art", "Nat")]
+    assert "Nat-model-data.txt has none" in refusal("train", *files)
+
+
+def test_every_conflict_is_named():
+    rows = "".join(f"s{n},{label}\n" for label in "AB" for n in range(8))
+    message = refusal("train", patterned("s{n}"), "--labels", write("t", rows + "s0,C\n"))
+    assert "s0 is given 'A' and 'B' and 'C'" in message and message.count("given both") == 7
+    message = refusal("train", patterned("s{n}"), "--labels", table(*"AaBbC"))
+    assert "'A' and 'a', 'B' and 'b'" in message
+
+
+def test_folders_name_classes_but_splits_do_not():
+    Path("set/train").mkdir(parents=True)
+    for name in ("neg", "pos"):
+        fasta(f"set/train/{name}/1.fa", "a", "b")
+    sizes, said = trained("set/train")
+    assert sizes == {"neg": 2, "pos": 2} and "Labels from the folder names" in said
+    assert "such as set/train" in refusal("train", "set")
+    fasta("set/train/stray.fa", "c")
+    assert "stray.fa has none" in refusal("train", "set/train")

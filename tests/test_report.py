@@ -10,10 +10,13 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
-from conftest import DATA, EXPECTED, labelled_fasta, rows, run, write
+from command import call, refusal
+from conftest import DATA, EXPECTED, ROOT, labelled_fasta, rows, run, write
 from matplotlib.figure import Figure
 from matplotlib.image import imread
+from sklearn import metrics
 
 import dnaclass
 from dnaclass.formats.stream import Source
@@ -53,9 +56,13 @@ def classified(model, *paths, **options):
     return filled(ClassifyView(job), job, paths)
 
 
-def drawn(view):
+def evaluated(model, path, **options):
+    return EvaluateView(evaluate(model, [Source(str(path))], EvaluateOptions(**options)))
+
+
+def drawn(view, panels=None):
     figure = Figure(layout="constrained")
-    caption = view.draw(figure, readable)
+    caption = view.draw(figure, readable, panels)
     return figure.axes, caption
 
 
@@ -146,6 +153,62 @@ def test_evaluate_figure_shows_the_mistake_on_a4(contest):
     assert matrix.images[0].get_array().tolist() == [[0.9, 0.1], [0, 1]]
     assert coverage.lines[0].get_xydata()[-1].tolist() == [1, 0.95]
     assert view.tables()[2].rows == [["A", "B", 1]]
+
+
+def test_curves_agree_with_scikit_learn():
+    iris = pd.read_csv(DATA / "iris.csv")
+    model = dnaclass.train(iris, label_column="Species", columns="Sepal.Width", method="lda")
+    (roc, precision), _ = drawn(evaluated(model, DATA / "iris.csv"), ["roc", "precision-recall"])
+    truth, found = iris["Species"] == "virginica", model.classify(iris, probabilities=True)
+    expected = metrics.roc_curve(truth, found["p_virginica"], drop_intermediate=False)
+    assert roc.lines[-1].get_xydata() == pytest.approx(np.transpose(expected[:2]))
+    area = metrics.average_precision_score(truth, found["p_virginica"])
+    assert precision.lines[-1].get_label() == f"AUPRC {area:.3f}: virginica"
+
+
+def test_a_plot_has_one_panel_and_no_caption(contest):
+    file, view = io.BytesIO(), compared(contest, QUERIES[0])
+    write_plot(view, file, "svg")
+    texts = [node.text for node in ElementTree.fromstring(file.getvalue()).findall(".//{*}text")]
+    assert {"A30", "A31", "A32", "A33", "A39"} <= set(texts) and max(map(len, texts)) < 30
+    assert len(drawn(view, [])[0]) == 1
+
+
+def test_two_features_are_drawn_as_they_are():
+    table = pd.read_csv(DATA / "drought.csv")
+    panels, _ = drawn(compared(dnaclass.train(table), DATA / "drought-new.csv"))
+    assert [axes.get_title("left")[3:11] for axes in panels] == ["Training", "Disputes"]
+    points = np.vstack([each.get_offsets() for each in panels[0].collections[:2]])
+    assert sorted(points.round(9).tolist()) == sorted(table[["x1", "x2"]].to_numpy().tolist())
+    assert (panels[0].get_xlabel(), panels[0].get_ylabel()) == ("x1", "x2")
+
+
+def test_one_feature_shows_densities_that_cross_at_the_boundary():
+    write("t.csv", "x,class\n" + "".join(f"{x},{'ab'[x > 4]}\n" for x in (2, 0, 1.0, 9, 5, 7)))
+    [axes], _ = drawn(classified(dnaclass.train("t.csv", method="lda"), "t.csv"), [])
+    first, _, boundary = (line.get_xydata() for line in axes.lines[:3])
+    assert boundary[0, 0] == pytest.approx(4)
+    assert np.nanmax(first[:, 1]) == pytest.approx((2 * np.pi * 2.5) ** -0.5, rel=1e-4)
+
+
+def test_the_page_lists_the_answers(contest):
+    html = page(compared(contest, QUERIES[0]))
+    assert "<td>fisher</td><td>A</td><td>22, 23, 25, 27, 29, 34, 35, 36, 37</td>" in html
+
+
+def test_lineages_are_shown_by_rank():
+    reference = ROOT / "tests" / "cases" / "headers" / "dada2.fa"
+    model = dnaclass.train(reference)
+    (classes, ranks), _ = drawn(classified(model, reference, rank="phylum"), ["classes", "ranks"])
+    assert "Firmicutes" in [text.get_text() for text in classes.get_yticklabels()]
+    assert [text.get_text() for text in ranks.texts] == ["0", "24", "0", "0", "0", "0", "0"]
+    assert "<td>genus</td><td>24</td><td>24</td>" in page(evaluated(model, reference))
+
+
+def test_the_option_panel():
+    assert "takes data, close-up" in refusal("compare", "--panel", "roc", status=2)
+    call("compare", QUERIES[0], "--plot", "p.svg", "--panel", "disputes")
+    assert "margin" in Path("p.svg").read_text() and "Fisher's" not in Path("p.svg").read_text()
 
 
 def test_a_thousand_classes_make_a_small_page():

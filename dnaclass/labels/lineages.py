@@ -110,19 +110,22 @@ def has_ranks(fields: list[Field]) -> bool:
 def ranked(fields: list[Field]) -> dict[str, Field]:
     """The fields of a lineage with prefixes, by rank. The first of domain and kingdom is TOP.
 
-    Other fields are left out above the last known prefix, and take the next ranks below it.
+    A field with no known prefix takes the next rank, unless a later field claims that.
     """
     by_rank: dict[str, Field] = {}
-    last = max(place for place, field in enumerate(fields) if field.rank)
-    for place, field in enumerate(fields[: last + 1]):
-        if field.rank in (TOP, "kingdom") or (place == 0 and not field.rank):
-            by_rank.setdefault("kingdom" if TOP in by_rank else TOP, field)
-        elif field.rank:
-            by_rank.setdefault(field.rank, field)
-    below = RANKS[max(RANKS.index(fields[last].rank or TOP), 1) + 1 :]
-    for rank, field in zip(below, fields[last + 1 :], strict=False):
-        if field.has_prefix or rank != RANKS[-1]:  # Greengenes ends in an OTU's number
-            by_rank.setdefault(rank, field)
+    below = 0  # the place in RANKS of the next rank
+    for place, field in enumerate(fields):
+        rank = field.rank
+        if rank in (TOP, "kingdom"):
+            rank = "kingdom" if TOP in by_rank else TOP
+        elif rank is None:
+            claimed = (RANKS.index(later.rank) for later in fields[place:] if later.rank)
+            # Greengenes ends in an OTU's number, which is no strain.
+            if below >= next(claimed, len(RANKS) - (not field.has_prefix)):
+                continue
+            rank = RANKS[below]
+        by_rank.setdefault(rank, field)
+        below = max(RANKS.index(rank) + 1, RANKS.index("phylum"))
     return by_rank
 
 

@@ -43,7 +43,7 @@ def method_style(method: str) -> tuple[str, str, Any]:
 
 def leaf(name: str, model: FittedModel) -> str:
     """A lineage is known by its last name."""
-    return name.rpartition(";")[2] if model.ranks else name
+    return name.rpartition(";")[2] if model.ranks or name.count(";") > 1 else name
 
 
 @cache

@@ -97,7 +97,7 @@ class ClassifyView(Panelled):
     def _classes(self, label: Label, axes: Axes) -> str:
         records, shown = self.counts.records[:-1], self._listed(_DRAWN_CLASSES)
         taxonomy, counts = self.model.taxonomy, records[shown].tolist()
-        names = [label(taxonomy.own_name(taxon)) for taxon in shown]
+        names = [label(leaf(taxonomy.names[taxon], self.model)) for taxon in shown]
         if len(depths := taxonomy.depths[shown]) and np.ptp(depths):
             names = [f"{name} ({taxonomy.ranks[d]})" for name, d in zip(names, depths, strict=True)]
         if rest := int(records.sum()) - sum(counts):
