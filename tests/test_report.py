@@ -177,7 +177,7 @@ def test_a_plot_has_one_panel_and_no_caption(contest):
 def test_two_features_are_drawn_as_they_are():
     table = pd.read_csv(DATA / "drought.csv")
     panels, _ = drawn(compared(dnaclass.train(table), DATA / "drought-new.csv"))
-    assert [axes.get_title("left")[3:11] for axes in panels] == ["Training", "Disputes"]
+    assert [axes.get_title()[3:11] for axes in panels] == ["Training", "Disputes"]
     points = np.vstack([each.get_offsets() for each in panels[0].collections[:2]])
     assert sorted(points.round(9).tolist()) == sorted(table[["x1", "x2"]].to_numpy().tolist())
     assert (panels[0].get_xlabel(), panels[0].get_ylabel()) == ("x1", "x2")

@@ -145,10 +145,8 @@ class Scatter:
         variates = self.plane.variates
         if self.features:
             return [*map(self.label, self.features), ""][:2]
-        if not self.model.drawn_scorer.features:
-            if variates:
-                return ["Difference of the class scores, centred", "GC content, centred"]
-            return [f"Principal axis {n} of the scores" for n in (1, 2)]
+        if variates and not self.model.drawn_scorer.features:
+            return ["Difference of the class scores, centred", "GC content, centred"]
         if variates == 1:
             return ["Fisher's axis", "Main remaining direction"]
         return [f"{'Canonical variate' if variates else 'Principal axis'} {n}" for n in (1, 2)]

@@ -238,7 +238,8 @@ class EvaluateView(Panelled):
                 matrix[tuple(places.get(code, len(shown)) for code in cell)] += count
         names = np.array([*(self._short(i, label) for i in shown), "other classes", "no data"])
         is_class = np.arange(len(names)) < len(shown)
-        down, across = is_class | matrix.any(axis=1), is_class | matrix.any(axis=0)
+        can_be_called = np.array([*(i < len(self.model.classes) for i in shown), False, False])
+        down, across = is_class | matrix.any(axis=1), can_be_called | matrix.any(axis=0)
         charts.confusion_matrix(
             axes, names[down].tolist(), names[across].tolist(), matrix[down][:, across]
         )
