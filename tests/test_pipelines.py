@@ -76,7 +76,7 @@ def test_a_cut_gzip_in_a_pipe_is_an_error():
         ("classify - -o old --split d", signal.SIGINT),
         ("train - -o old", signal.SIGTERM),
         ("classify - -o old --split d", signal.SIGUSR1),
-        ("features - -o old", signal.SIGXCPU),
+        ("profile - -o old", signal.SIGXCPU),
     ],
 )
 def test_an_interrupt_leaves_the_old_file_and_no_draft(arguments, number):
