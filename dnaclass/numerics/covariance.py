@@ -1,13 +1,17 @@
 """From a scatter matrix to the map that whitens it, shrinking it where it is singular."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from dnaclass.numerics.moments import Scatter
 from dnaclass.numerics.rules import LinearMap, LowRankMap, MatrixMap
 from dnaclass.runtime.arrays import Flags, Floats, Ints
+from dnaclass.runtime.lazy import lazy
 
+_SINGLE_PRECISION_COLUMNS = 100
+_QUICK_TO_FACTOR = 1_100  # columns
 _LEAST_SHRINKAGE = 1e-6
 _ROUNDING = 1e-11  # a spread below this share of a feature's size is rounding error
 
@@ -19,6 +23,58 @@ class Whitening:
     mapping: LinearMap
     log_determinant: float
     shrinkage: float
+
+    def apply(self, vectors: Floats) -> Floats:
+        return self.mapping.apply(vectors)
+
+    def then(self, matrix: Floats) -> Floats:
+        return self.mapping.then(matrix)
+
+
+@dataclass
+class WideWhitening:
+    """The same for S = D^-1 (I + R'R) D^-1 with few rows R, from their small Gram matrix R R'.
+
+    A map that can be stored needs its eigenvectors. To map only a few vectors, `apply` and `then`
+    use another W, D (I - R' L^-T (L + I)^-1 R) with L L' = I + R R', at far less cost.
+    """
+
+    scale: Floats  # D, which is 0 for the columns that are not used
+    rows: Floats
+    gram: Floats
+    shrinkage: float
+
+    @lazy
+    def mapping(self) -> LowRankMap:
+        variances, vectors = np.linalg.eigh(self.gram)
+        unit = (1 - self.shrinkage) / self.shrinkage
+        kept = variances > 1e-10 * max(unit, variances.max(initial=0))
+        basis = self.rows.T @ (vectors[:, kept] / np.sqrt(variances[kept]))
+        return LowRankMap(self.scale, basis, (1 + variances[kept]) ** -0.5 - 1)
+
+    @property
+    def log_determinant(self) -> float:
+        logs = np.log1p(self.mapping.stretch).sum() + np.log(self.scale[self.scale > 0]).sum()
+        return -2 * float(logs)
+
+    @lazy
+    def _roots(self) -> tuple[Floats, Floats]:
+        identity = np.eye(len(self.gram))
+        root = np.linalg.cholesky(self.gram + identity)
+        return root, root + identity
+
+    def _through(self, columns: Floats, first: Floats, second: Floats) -> Floats:
+        solved = _solve(second.T, _solve(first, self.rows @ columns, True), False)
+        return columns - (solved.T @ self.rows).T
+
+    def apply(self, vectors: Floats) -> Floats:
+        return self._through((vectors * self.scale).T, *self._roots).T
+
+    def then(self, matrix: Floats) -> Floats:
+        return self.scale[:, None] * self._through(matrix, *self._roots[::-1])
+
+
+AnyWhitening: TypeAlias = Whitening | WideWhitening
 
 
 @dataclass
@@ -32,12 +88,14 @@ class Whitener:
     weight: float | None  # None: chosen from the data where it is needed
     always_shrink: bool
 
-    def __call__(self, scatter: Scatter, divisor: float, freedom: float) -> Whitening:
+    def __call__(self, scatter: Scatter, divisor: float, freedom: float) -> AnyWhitening:
         """Whiten scatter / divisor, an estimate with `freedom` degrees of freedom."""
         deviations = np.sqrt(self.target * divisor)
-        if scatter.is_wide and len(scatter.rows()) < len(self.columns):
-            return self._from_rows(scatter.rows()[:, self.columns] / deviations, freedom)
-        matrix = scatter.matrix()[np.ix_(self.columns, self.columns)]
+        if scatter.is_wide and len(scatter.rows()) < self._fewest_rows_for_a_matrix:
+            return self._from_rows(scatter.rows(), divisor, freedom)
+        matrix = scatter.matrix()
+        if len(self.columns) < scatter.width:
+            matrix = matrix.take(self.columns, 0).take(self.columns, 1)
         varies = all(varying(matrix.diagonal() / divisor, self.magnitudes[self.columns]))
         matrix /= np.outer(deviations, deviations)
         weight = self.weight or 0.0
@@ -46,7 +104,7 @@ class Whitener:
         else:
             is_usable = weight > 0 or (varies and self._has_full_rank(matrix))
         if not is_usable:
-            weight = self._chosen_weight(np.trace(matrix), np.vdot(matrix, matrix), freedom)
+            weight = self._chosen_weight(np.trace(matrix), float(np.vdot(matrix, matrix)), freedom)
         elif weight:
             weight = max(weight, _LEAST_SHRINKAGE)
         matrix *= 1 - weight
@@ -57,20 +115,27 @@ class Whitener:
         log_determinant = 2 * np.log(root.diagonal()).sum() + np.log(self.target).sum()
         return Whitening(MatrixMap(whitening), log_determinant, weight)
 
-    def _from_rows(self, rows: Floats, freedom: float) -> Whitening:
-        """The same, for fewer rows than columns, from the small matrix of the rows' products."""
-        variances, vectors = np.linalg.eigh(rows @ rows.T)
-        kept = variances > 1e-10 * max(1.0, variances.max(initial=0))
-        variances = variances[kept]
+    @property
+    def _fewest_rows_for_a_matrix(self) -> int:
+        """In single precision, a triangle is as small as half as many rows, and quicker to use."""
+        count = len(self.columns)
+        return count // 2 if self.allows_single_precision and count <= _QUICK_TO_FACTOR else count
+
+    @property
+    def allows_single_precision(self) -> bool:
+        """Shrunk k-mer covariances are well conditioned, so they lose about 1e-6 of a distance."""
+        return self.always_shrink and len(self.columns) >= _SINGLE_PRECISION_COLUMNS
+
+    def _from_rows(self, rows: Floats, divisor: float, freedom: float) -> WideWhitening:
+        scale = np.zeros(len(self.magnitudes))
+        scale[self.columns] = self.target**-0.5
+        rows = rows * (scale / np.sqrt(divisor))
+        gram = rows @ rows.T
         weight = max(self.weight, _LEAST_SHRINKAGE) if self.weight else None
-        weight = weight or self._chosen_weight(variances.sum(), variances @ variances, freedom)
-        growth = 1 + variances * (1 - weight) / weight
-        width = len(self.magnitudes)
-        scale, basis = np.zeros(width), np.zeros((width, len(variances)))
-        scale[self.columns] = (self.target * weight) ** -0.5
-        basis[self.columns] = rows.T @ vectors[:, kept] / np.sqrt(variances)
-        log_determinant = np.log(growth).sum() + np.log(self.target * weight).sum()
-        return Whitening(LowRankMap(scale, basis, growth**-0.5 - 1), log_determinant, weight)
+        weight = weight or self._chosen_weight(np.trace(gram), np.vdot(gram, gram), freedom)
+        rows *= np.sqrt((1 - weight) / weight)
+        gram *= (1 - weight) / weight
+        return WideWhitening(scale / np.sqrt(weight), rows, gram, weight)
 
     def _has_full_rank(self, matrix: Floats) -> bool:
         """Judged on the correlations, so that the features' units do not matter."""
@@ -98,10 +163,23 @@ def varying(variances: Floats, magnitudes: Floats) -> Flags:
 def _inverse_of_lower(lower: Floats) -> Floats:
     """By blocks: a quarter of the work of a general inverse, without loading SciPy."""
     half = len(lower) // 2
-    if half < 32:
+    if half < 12:
         return np.linalg.inv(lower)
     inverse = np.zeros_like(lower)
     inverse[:half, :half] = top = _inverse_of_lower(lower[:half, :half])
     inverse[half:, half:] = bottom = _inverse_of_lower(lower[half:, half:])
     inverse[half:, :half] = -bottom @ (lower[half:, :half] @ top)
     return inverse
+
+
+def _solve(triangle: Floats, right: Floats, is_lower: bool) -> Floats:
+    """By blocks, as NumPy has no triangular solver."""
+    half = len(triangle) // 2
+    if half < 32:
+        return np.linalg.solve(triangle, right)
+    first, last = (slice(half), slice(half, None))[:: 1 if is_lower else -1]
+    solved = np.empty(right.shape)
+    solved[first] = _solve(triangle[first, first], right[first], is_lower)
+    rest = right[last] - triangle[last, first] @ solved[first]
+    solved[last] = _solve(triangle[last, last], rest, is_lower)
+    return solved

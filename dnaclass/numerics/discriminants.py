@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnaclass.numerics.covariance import Whitener, Whitening, varying
+from dnaclass.numerics.covariance import AnyWhitening, Whitener, Whitening, varying
 from dnaclass.numerics.moments import Moments, Scatter
 from dnaclass.numerics.robust import inside_ellipsoid, t_weights
 from dnaclass.numerics.rules import (
@@ -20,10 +20,6 @@ from dnaclass.numerics.selection import forward_selection, independent_columns
 from dnaclass.runtime.arrays import Flags, Floats, Ints, groups_of
 from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import TrainOptions
-
-# Shrunk k-mer covariances are well conditioned, so large ones lose little (about 1e-6 of a
-# distance) in single precision, which is twice as quick.
-_SINGLE_PRECISION_COLUMNS = 100
 
 
 @dataclass
@@ -122,7 +118,7 @@ class GaussianFit:
         return (self.moments if self.options.estimator == "t" else self.class_moments).counts
 
     @lazy
-    def pooled(self) -> Whitening:
+    def pooled(self) -> AnyWhitening:
         count, classes = self._sizes.sum(), np.count_nonzero(self._sizes)
         divisor = max(1, self.divisor(count, int(classes)))
         if self.options.estimator == "t":
@@ -134,17 +130,18 @@ class GaussianFit:
     @lazy
     def by_class(self) -> list[Whitening]:
         """A class of one record has no covariance, and takes the pooled one."""
-        return [
+        each = (
             self._whiten(scatter, self.divisor(size, 1), size - 1) if size > 1 else self.pooled
             for scatter, size in zip(self.class_moments.scatters, self._sizes, strict=True)
-        ]
+        )
+        return [Whitening(w.mapping, w.log_determinant, w.shrinkage) for w in each]  # less any rows
 
     @lazy
     def variates(self) -> tuple[Floats, Floats]:
         is_present = self.moments.counts > 0
         weights = np.where(is_present, self.recipe.priors, 0)
         weights = weights if weights.any() else is_present.astype(np.float64)
-        return canonical_variates(self.pooled_moments.means, weights, self.pooled.mapping)
+        return canonical_variates(self.pooled_moments.means, weights, self.pooled)
 
     def shared_rule(self, mapping: LinearMap, offsets: Floats | float = 0) -> Rule:
         moments = self.pooled_moments
@@ -154,7 +151,7 @@ class GaussianFit:
 
     def class_rule(self, offsets: Floats | float = 0) -> Rule:
         mappings = [whitening.mapping for whitening in self.by_class]
-        if self.recipe.always_shrink and len(self.columns) >= _SINGLE_PRECISION_COLUMNS:
+        if self._whiten.allows_single_precision:
             mappings = [
                 MatrixMap(each.matrix.astype(np.float32)) if isinstance(each, MatrixMap) else each
                 for each in mappings
@@ -175,7 +172,7 @@ class GaussianFit:
 
 
 def canonical_variates(
-    means: Floats, weights: Floats, whitening: LinearMap
+    means: Floats, weights: Floats, whitening: AnyWhitening
 ) -> tuple[Floats, Floats]:
     """The directions that part the class means most, and each one's share of the trace.
 
@@ -205,7 +202,7 @@ def _fisher(fit: GaussianFit) -> Rule:
     directions, _ = fit.variates
     if not fit.recipe.priors.all():  # priors have no say here, so they must not drop a direction
         moments = fit.pooled_moments
-        directions, _ = canonical_variates(moments.means, moments.counts, fit.pooled.mapping)
+        directions, _ = canonical_variates(moments.means, moments.counts, fit.pooled)
     if len(fit.absent) == 2:  # the textbook measures along the unit vector
         directions = directions / np.linalg.norm(directions, axis=0)
     return fit.shared_rule(MatrixMap(directions))

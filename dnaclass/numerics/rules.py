@@ -5,16 +5,20 @@ twice the log posterior, up to a constant. A class that the fit never saw has an
 """
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from dnaclass.formats.stored import Stored
-from dnaclass.numerics.single_precision import TILE, Distance, by_feature
+from dnaclass.formats.stored import State, Stored
+from dnaclass.numerics.distances import LowRank, NonZeros, Triangular, among_many, in_tiles
 from dnaclass.runtime.arrays import Floats, product
 from dnaclass.runtime.kernel import kernel, unsigned
 from dnaclass.runtime.lazy import lazy
+
+_FEW_FEATURES, _MANY_CLASSES = 20, 16
+_LEAST_STRETCH = -0.99  # beyond this, LowRank's subtraction would lose too many digits
 
 
 @dataclass
@@ -115,29 +119,63 @@ class ClassMetricRule(Stored, tag="class-metric", keys="means mappings offsets")
     mappings: list[LinearMap]
     offsets: Floats
 
+    @classmethod
+    def restore(cls, state: State, version: int) -> Self:
+        """Kernels trust these shapes."""
+        rule = super().restore(state, version)
+        if {
+            len(each.scale if isinstance(each, LowRankMap) else each.matrix)
+            for each in rule.mappings
+        } != {rule.means.shape[1]}:
+            raise ValueError("a class's map does not fit its features")
+        return rule
+
     @lazy
-    def _targets(self) -> tuple[dict[int, Floats], dict[int, Distance]]:
-        """By class: its mapped centre, or else what measures its distance in single precision."""
-        centres, distances = {}, {}
+    def _stacked(self) -> Floats | None:
+        """All the maps as one array, where a call for each class would cost more than its sums."""
+        classes, width = self.means.shape
+        if width > _FEW_FEATURES or classes < _MANY_CLASSES:
+            return None
+        stacked = np.zeros((width, width, classes))
         for label, mapping in enumerate(self.mappings):
-            gap = self.means[label] - self.means[0]
+            matrix = (
+                mapping.matrix if isinstance(mapping, MatrixMap) else mapping.then(np.eye(width))
+            )
+            stacked[: matrix.shape[1], :, label] = matrix.T
+        return stacked
+
+    @lazy
+    def _measures(self) -> list[Triangular | LowRank | Floats]:
+        """For each class, a quick way to measure its distance, or else its mapped centre."""
+
+        def measure(mean: Floats, mapping: LinearMap) -> Triangular | LowRank | Floats:
             if isinstance(mapping, MatrixMap) and mapping.matrix.dtype == np.float32:
-                distances[label] = Distance(mapping.matrix, gap)
-            else:
-                centres[label] = mapping.apply(gap[None])[0]
-        return centres, distances
+                return Triangular(mapping.matrix, mean - self.means[0])
+            if isinstance(mapping, LowRankMap) and (mapping.stretch > _LEAST_STRETCH).all():
+                return LowRank(mapping.scale, mapping.basis, mapping.stretch, mean)
+            return mapping.apply((mean - self.means[0])[None])[0]  # type: ignore[no-any-return]
+
+        return [measure(*each) for each in zip(self.means, self.mappings, strict=True)]
 
     def costs(self, features: Floats) -> Floats:
-        centres, distances = self._targets
+        if features.shape[1] != self.means.shape[1]:
+            raise ValueError("the rule is for other features")
+        if self._stacked is not None:
+            return among_many(features, self.means, self._stacked) + self.offsets
+        tiles = cache(lambda: in_tiles(features, self.means[0]))
+        non_zeros = cache(lambda: NonZeros(features))
+        shifted = cache(lambda: np.subtract(features, self.means[0], order="C"))
         costs = np.zeros((len(features), len(self.means)))
-        shifted = np.subtract(features, self.means[0], order="C")
-        for label, centre in centres.items():
-            points = self.mappings[label].apply(shifted)
-            _add_distances(points, centre, self.offsets[[label]], costs, label)
-        for start in range(0, len(costs) if distances else 0, TILE):
-            columns = by_feature(shifted[start : start + TILE])
-            for label, distance in distances.items():
-                costs[start : start + TILE, label] = distance.squared(columns) + self.offsets[label]
+        for label, measure in enumerate(self._measures):
+            if isinstance(measure, Triangular):
+                costs[:, label] = measure.squared(tiles())[: len(costs)]
+            elif isinstance(measure, LowRank):
+                costs[:, label] = measure.squared(non_zeros())
+            else:
+                _add_distances(
+                    self.mappings[label].apply(shifted()), measure, np.zeros(1), costs, label
+                )
+        costs += self.offsets
         return costs
 
 

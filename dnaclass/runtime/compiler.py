@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic, overload, register_jitable
 
+from dnaclass.runtime import vectors
 from dnaclass.runtime.kernel import find, helpers, prefetch
 
 # Numba's wrapper refers to these for exceptions and allocation, which kernels never use.
@@ -50,6 +51,7 @@ def _prefetch_row(table: Any, row: Any) -> Any:
 
 overload(find, jit_options=_OPTIONS)(_find_with_memchr)
 overload(prefetch, jit_options=_OPTIONS)(_prefetch_row)
+vectors.register(_OPTIONS)
 
 
 def object_code(

@@ -75,7 +75,8 @@ def _named(space: dict[str, Any], names: list[str]) -> list[tuple[str, Any]]:
 @functools.cache
 def toolchain() -> tuple[object, ...]:
     """The versions of all that turns bytecode into machine code, our own part included."""
-    files = [Path(__file__).with_name(name) for name in ("compiler.py", "machine_code.py")]
+    own = "compiler.py", "machine_code.py", "vectors.py"
+    files = [Path(__file__).with_name(name) for name in own]
     installed = []
     if (spec := importlib.util.find_spec("numba")) and spec.origin:
         numba = Path(spec.origin).parent

@@ -10,7 +10,7 @@ import numpy as np
 
 from dnaclass.runtime.arrays import Bytes
 from dnaclass.runtime.fingerprint import is_library, names_in
-from dnaclass.runtime.kernel import find, helpers, prefetch
+from dnaclass.runtime.kernel import find, helpers, lanes, prefetch, put
 
 
 def jitted(function: Callable[..., int]) -> Callable[..., int]:
@@ -42,7 +42,7 @@ def _replacement(value: Any, names: list[str]) -> Any:
         module = ModuleType(value.__name__)
         vars(module).update(_replaced(vars(value), names))
         return module
-    if any(value is helper for helper in (*helpers, find, prefetch)):
+    if any(value is helper for helper in (*helpers, find, prefetch, lanes, put)):
         return _jitted(_find if value is find else value)
     return value
 
