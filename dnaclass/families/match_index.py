@@ -19,7 +19,7 @@ MOST_SETS = 1 << SPARE_BITS
 # weigh less than one match as long as both.
 EDGE = 2
 _RECENT_BITS = 10
-_AHEAD = 32  # buckets on their way from memory
+_AHEAD = 96  # buckets on their way from memory
 
 
 @dataclass

@@ -1,13 +1,14 @@
 """Score records by their exact matches, and say whether those prove a class.
 
-A record's costs are -2 log odds for each class, followed by three more columns: its proof, which is
-1 where its nearest class covers just enough of it; its support, the share that the class covers;
-and the cost of having one hit fewer.
+A record's costs are -2 log odds of each class against the nearest. Three more columns follow: its
+proof, which is 1 where the nearest class covers just enough of it; its support, the share that the
+class covers; and the cost of having one hit fewer.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from dnaclass.formats.texts import Texts
 from dnaclass.numerics.attribution import Rivals
 from dnaclass.numerics.confidence import NO_CLASS, POSTERIOR
 from dnaclass.runtime.arrays import Flags, Floats, Ints
-from dnaclass.runtime.kernel import kernel
+from dnaclass.runtime.kernel import inlined, kernel
 
 _EXTRA_COLUMNS = 3
 _PROOF, _SUPPORT, _HIT_COST = range(-_EXTRA_COLUMNS, 0)
@@ -43,6 +44,7 @@ _NOISE = 0.3  # where errors hide many hits, they also lend a few to a close run
 _PER_LONE_HIT = 2.5  # in a record without proof
 _PER_ROOT_OF_WORDS = 3.6  # for composition, whose words are far from independent
 _LEAST_DOUBT, _DOUBT_IF_UNCOVERED = 2e-4, 0.005  # mobile elements match the wrong species
+_NEGLIGIBLE = 40.0  # a cost that changes no printed digit
 _SURE = 0.999
 _MOST_EQUALS = 64
 
@@ -164,9 +166,12 @@ def _costs_without_proof(
     for index in range(len(rows)):
         row, words = rows[index], sums[index, -1]
         scale = -UNIT * _PER_ROOT_OF_WORDS / np.sqrt(words) if words else np.nan
+        least = np.inf
         for label in range(classes):
             odds = scale * sums[index, label] + _PER_LONE_HIT * hits[row, label] + log_priors[label]
-            costs[row, label] = -2 * odds
+            costs[row, label], least = -2 * odds, min(least, -2 * odds)
+        for label in range(classes):
+            costs[row, label] -= least
         costs[row, _HIT_COST] = 2 * _PER_LONE_HIT
         if not words:
             costs[row] = np.nan
@@ -181,27 +186,20 @@ class MatchCalibration(Calibration, tag="match-calibration", keys="ancestors bro
     gives_ranks = True
 
     def verdicts(self, costs: Floats, lengths: Ints) -> Verdicts:
-        decision = POSTERIOR.decide(costs[:, :_PROOF], lengths)
-        doubt, is_proven = self._doubt(costs), costs[:, _PROOF] >= 1
-        confidence = decision.confidence * (1 - doubt) + doubt / len(self.broad)
-        membership = np.where(is_proven, PROVEN, FOREIGN)
-        if self.broad.any():
-            membership[~is_proven & self.broad[decision.nearest]] = UNTESTED
-        verdicts = Verdicts(decision.nearest, confidence, decision.tied, membership)
-        verdicts.support = np.nan_to_num(costs[:, _SUPPORT])
-        verdicts.equals = _equals(costs[:, :_PROOF], decision.tied & is_proven)
+        nearest, membership = np.empty((2, len(costs)), np.int64)
+        confidence, support = np.empty((2, len(costs)))
+        tied = np.empty(len(costs), np.bool_)
+        _judge(costs, self.broad, nearest, confidence, tied, membership, support)
+        verdicts = Verdicts(nearest, confidence, tied, membership, support=support)
+        verdicts.equals = _equals(costs[:, :_PROOF], tied)
         if self.ancestors.size:
             verdicts.by_rank = self._by_rank(costs, lengths, verdicts)
         return verdicts
 
     def probabilities(self, costs: Floats, lengths: Ints) -> Floats:
-        doubt = self._doubt(costs)[:, None]
+        doubt = _doubt(costs[:, _SUPPORT, None])
         shares = POSTERIOR.probabilities(costs[:, :_PROOF], lengths)
         return shares * (1 - doubt) + doubt / len(self.broad)
-
-    @staticmethod
-    def _doubt(costs: Floats) -> Floats:
-        return _LEAST_DOUBT + _DOUBT_IF_UNCOVERED * (1 - costs[:, _SUPPORT]) ** 2
 
     def _by_rank(self, costs: Floats, lengths: Ints, verdicts: Verdicts) -> Floats:
         """Classes that share a record's matches add up to their common ancestor."""
@@ -210,6 +208,38 @@ class MatchCalibration(Calibration, tag="match-calibration", keys="ancestors bro
         shares = self.probabilities(costs[rows], lengths[rows])
         _add_up_kin(shares, rows, verdicts.nearest, self.ancestors.T.copy(), by_rank)
         return by_rank
+
+
+@inlined
+def _doubt(support: Any) -> Any:
+    return _LEAST_DOUBT + _DOUBT_IF_UNCOVERED * (1 - support) * (1 - support)
+
+
+@kernel
+def _judge(
+    costs: Floats, broad: Flags, nearest: Ints, confidence: Floats, tied: Flags, membership: Ints,
+    support: Floats,
+) -> int:  # fmt: skip
+    """The least cost is exactly 0, which spares this the search that other families need."""
+    classes = len(broad)
+    for row in range(len(costs)):
+        first, equals, is_proven = NO_CLASS, 0, costs[row, _PROOF] >= 1
+        second = np.inf
+        for label in range(classes - 1, -1, -1):
+            is_least = costs[row, label] == 0
+            first, equals = label if is_least else first, equals + is_least
+            second = min(second, np.inf if is_least else costs[row, label])
+        total = np.float64(equals)
+        if second < _NEGLIGIBLE:
+            for label in range(classes):
+                cost = costs[row, label]
+                total += np.exp(-cost / 2) if 0 < cost < _NEGLIGIBLE else 0
+        doubt = _doubt(costs[row, _SUPPORT])
+        nearest[row], tied[row] = first, equals > 1
+        confidence[row] = (1 - doubt) / total + doubt / classes
+        membership[row] = PROVEN if is_proven else UNTESTED if broad[first] else FOREIGN
+        support[row] = costs[row, _SUPPORT] if equals else 0
+    return 0
 
 
 @kernel
