@@ -166,3 +166,25 @@ def test_metrics_match_scikit_learn():
     # R: prop.test(81, 263, correct = FALSE)$conf.int
     interval = Agreement(np.array([263]), np.array([263]), np.array([81])).accuracy_interval
     assert interval == pytest.approx((0.2552885, 0.3662096), abs=1e-6)
+
+
+@pytest.mark.parametrize(("count", "width", "classes"), [(60, 3, 20), (40, 5, 20), (50, 70, 2)])
+def test_many_classes_and_sparse_records_get_the_plain_distances(count, width, classes, both_ways):
+    features, labels = normal_classes(count, width, classes)
+    queries = features[:9] * (np.random.default_rng(0).random((9, width)) < 0.4)
+    rule = RULES["qda"](fit(features, labels, shrinkage=0.3))
+    parts = zip(rule.means, rule.mappings, strict=True)
+    plain = [(((queries - m) @ each.then(np.eye(width))) ** 2).sum(axis=1) for m, each in parts]
+    costs = rule.costs(queries)
+    np.testing.assert_allclose(costs, np.transpose(plain) + rule.offsets, rtol=1e-11)
+    assert np.array_equal(rule.costs(queries[4:5]), costs[4:5])
+    assert np.isnan(rule.costs(np.full((1, width), np.nan))).all()
+
+
+def test_fisher_on_many_rows_and_more_features_follows_the_formula():
+    features, labels = normal_classes(300, 400, 2)
+    fitted, pooled = fit(features, labels, shrinkage=0.01), pooled_covariance(features, labels)
+    shrunk = 0.99 * pooled + 0.01 * np.diag(pooled.diagonal())
+    direction = np.linalg.solve(shrunk, np.subtract(*fitted.moments.means))
+    direction /= np.sqrt(direction @ shrunk @ direction)
+    np.testing.assert_allclose(fitted.variates[0][:, 0], direction, atol=1e-10)

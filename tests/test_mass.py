@@ -143,3 +143,13 @@ def test_where_r_stops_a_fit_is_made_and_reported(case, estimator):
         assert (found["nearest"] == AWKWARD[case]["Species"]).mean() > 0.8
     model.save("awkward.dnaclass")
     assert dnaclass.load("awkward.dnaclass").classes == model.classes
+
+
+@pytest.mark.parametrize(("method", "row_71"), [("lda", 0.1268872), ("qda", 0.1781812)])
+def test_a_prior_of_zero_rules_its_class_out_as_in_r(method, row_71):
+    """R: predict(lda(Species ~ ., iris, prior = c(0, 0.3, 0.7)))$posterior[71, ]"""
+    prior = {"setosa": 0, "versicolor": 0.3, "virginica": 0.7}
+    model = trained(IRIS, method=[method, "fisher"], prior=prior, folds="loo")
+    found = scores(model.classify("table.csv", method=method, scores=True), model.classes)
+    assert not found[:, 0].any() and found[70] == pytest.approx([0, row_71, 1 - row_71], abs=1e-6)
+    assert model.validation.fitted["fisher"].wrong_ids == ["71", "84", "134"]

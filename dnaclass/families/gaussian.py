@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.errors import TooLargeError, counted, some
-from dnaclass.families.anatomy import Anatomy
+from dnaclass.families.anatomy import Anatomy, Spread
 from dnaclass.families.interface import Candidate, Family, Learner, Scorer, TrainingSet, View
 from dnaclass.families.reasons import DenseReasons, Reasons
 from dnaclass.features.columns import Space
@@ -17,9 +17,10 @@ from dnaclass.numerics.discriminants import RULES, GaussianFit, Recipe, needs_cl
 from dnaclass.numerics.leave_one_out import can_update, leave_one_out
 from dnaclass.numerics.moments import Moments
 from dnaclass.numerics.rules import MatrixMap, Rule, SharedMetricRule
-from dnaclass.runtime.arrays import Floats, groups_of, row_slices
+from dnaclass.runtime.arrays import BATCH_CELLS, Floats, groups_of, row_slices
 from dnaclass.runtime.lazy import lazy
-from dnaclass.runtime.threads import ordered_map
+from dnaclass.runtime.resources import require_memory
+from dnaclass.runtime.threads import ordered_map, thread_count
 from dnaclass.settings import TrainOptions
 
 _MAX_LOOKED_UP_DIMENSIONS = 64  # beyond this, a matrix product is quicker
@@ -27,6 +28,9 @@ MAX_FEATURES_BY_CLASSES = 10_000_000
 MAX_POOLED_CELLS = 32_000_000  # of the pooled covariance, or the rows that stand for it
 MAX_CLASS_CELLS = 16_000_000  # of all the classes' covariances
 MAX_CELLS_IN_MEMORY = 100_000_000
+# What `inspect` needs is kept up to these sizes, and gathered for it alone up to the last two.
+_KEPT_COLUMNS, _KEPT_CELLS = 400, 1_000_000
+_GATHERED_COLUMNS, _GATHERED_CLASSES = 100, 100
 
 
 @dataclass
@@ -115,6 +119,10 @@ def _check_size(method: str, data: TrainingSet) -> None:
             f"{MAX_CLASS_CELLS:,} cells (the largest class: {data.classes[data.sizes.argmax()]}). "
             "Use a smaller -k, or pool them: --covariance pooled, or --method lda."
         )
+    held = 2 * width * min(width, data.count) + 3 * cells * needs_class_covariances(method, options)
+    fits = min(thread_count(options.threads), data.fold_count) + 1
+    if (size_in_bytes := 8 * held * fits) > 8 * BATCH_CELLS:
+        require_memory(size_in_bytes, f"{method} on {size}", f"{remedy}.")
 
 
 class DenseLearner(Learner):
@@ -129,8 +137,10 @@ class DenseLearner(Learner):
         space = self._space = data.space
         has_words = isinstance(space, Composition) and bool(space.ks)
         self._recipe = Recipe(options, priors, space.distinct(), always_shrink=has_words)
-        separate = any(needs_class_covariances(method, options) for method in methods)
-        self._nothing = Moments(len(data.classes), len(space.names), separate)
+        self._by_class = any(needs_class_covariances(method, options) for method in methods)
+        classes, width = len(data.classes), len(space.names)
+        is_small = width <= _GATHERED_COLUMNS and classes <= _GATHERED_CLASSES
+        self._nothing = Moments(classes, width, self._by_class or is_small)
         self._features: Floats | None = None
         self._by_fold: list[Moments] = []
         if _needs_all_records(data):
@@ -195,7 +205,7 @@ class DenseLearner(Learner):
     def anatomy(self) -> Anatomy:
         fit, names = self._whole, self._space.names
         shrinkage = {"pooled": fit.pooled.shrinkage}
-        if self._nothing.separate:
+        if self._by_class:
             for name, whitening in zip(self._data.classes, fit.by_class, strict=True):
                 shrinkage[f"class {name}"] = whitening.shrinkage
         shrinkage = {name: weight for name, weight in shrinkage.items() if weight}
@@ -210,6 +220,7 @@ class DenseLearner(Learner):
             selected=[names[column] for column, _ in fit.steps],
             wilks_lambda=[wilks for _, wilks in fit.steps],
             shrinkage=shrinkage,
+            spread=_spread(fit),
         )
 
     def _notes(self, fit: GaussianFit, shrinkage: dict[str, float]) -> list[str]:
@@ -226,7 +237,7 @@ class DenseLearner(Learner):
                 cause = "as asked" if options.shrinkage else "as always with k-mers"
             weights = some(f"{name} {weight:.3g}" for name, weight in shrinkage.items())
             notes.append(f"Shrinkage toward the pooled diagonal ({cause}): {weights}.")
-        if self._nothing.separate and (lone := np.flatnonzero(self._data.sizes == 1)).size:
+        if self._by_class and (lone := np.flatnonzero(self._data.sizes == 1)).size:
             lone_names = some(classes[label] for label in lone)
             notes.append(f"A class of one record takes the pooled covariance: {lone_names}.")
         if fit.steps:
@@ -238,6 +249,18 @@ class DenseLearner(Learner):
                 f"mve kept every record of the classes too small or flat to trim: {small}."
             )
         return notes
+
+
+def _spread(fit: GaussianFit) -> Spread:
+    columns, moments, pooled = fit.columns, fit.moments, fit.pooled
+    solved = pooled.then(pooled.apply(fit.pooled_moments.means).T).T
+    spread = Spread(columns, solved, None, moments.means[:, :0], None, None)
+    if len(columns) <= _KEPT_COLUMNS:
+        spread.whitening, spread.means = pooled.mapping, moments.means[:, columns]
+        spread.within = moments.within().among(columns)
+        if moments.separate and len(moments.scatters) * len(columns) ** 2 <= _KEPT_CELLS:
+            spread.by_class = np.array([each.among(columns) for each in moments.scatters])
+    return spread
 
 
 def _options_used(methods: list[str], options: TrainOptions) -> frozenset[str]:

@@ -36,6 +36,7 @@ _TAGS = {
     "WordScorer": "bayes",
 }
 _ADDED: dict[str, dict[str, Any]] = {
+    "anatomy": {"spread": None},
     "model": {"ranks": [], "fingerprints": np.empty(0, np.int64)},
     "provenance": {"has_contest_numbers": False},
     "validation": {"bands": [], "ranks": [], "is_simulated": False},

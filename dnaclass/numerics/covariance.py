@@ -93,9 +93,7 @@ class Whitener:
         deviations = np.sqrt(self.target * divisor)
         if scatter.is_wide and len(scatter.rows()) < self._fewest_rows_for_a_matrix:
             return self._from_rows(scatter.rows(), divisor, freedom)
-        matrix = scatter.matrix()
-        if len(self.columns) < scatter.width:
-            matrix = matrix.take(self.columns, 0).take(self.columns, 1)
+        matrix = scatter.among(self.columns)
         varies = all(varying(matrix.diagonal() / divisor, self.magnitudes[self.columns]))
         matrix /= np.outer(deviations, deviations)
         weight = self.weight or 0.0

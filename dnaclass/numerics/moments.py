@@ -25,6 +25,12 @@ class Scatter:
         for part in parts:
             self.add(part)
 
+    @classmethod
+    def of(cls, matrix: Floats) -> "Scatter":
+        scatter = cls(len(matrix))
+        scatter._matrix = matrix
+        return scatter
+
     @property
     def is_wide(self) -> bool:
         return self._matrix is None
@@ -51,6 +57,13 @@ class Scatter:
     def matrix(self) -> Floats:
         rows = self.rows()
         return rows.T @ rows if self._matrix is None else self._matrix + rows.T @ rows
+
+    def among(self, columns: Ints) -> Floats:
+        """The matrix over some columns."""
+        rows = self.rows() if len(columns) == self.width else self.rows()[:, columns]
+        if self._matrix is None:
+            return rows.T @ rows
+        return self._matrix.take(columns, 0).take(columns, 1) + rows.T @ rows
 
     def diagonal(self) -> Floats:
         rows = self.rows()
