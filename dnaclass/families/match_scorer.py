@@ -197,7 +197,7 @@ class MatchCalibration(Calibration, tag="match-calibration", keys="ancestors bro
         return verdicts
 
     def probabilities(self, costs: Floats, lengths: Ints) -> Floats:
-        doubt = _doubt(costs[:, _SUPPORT, None])
+        doubt: Floats = _doubt(costs[:, _SUPPORT, None])
         shares = POSTERIOR.probabilities(costs[:, :_PROOF], lengths)
         return shares * (1 - doubt) + doubt / len(self.broad)
 
