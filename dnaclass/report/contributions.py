@@ -74,7 +74,8 @@ class ExplainView:
             0.7 + rows * (1.2 if per_base else 0.7 + 0.2 * bars),
         )
         for number, panel in enumerate(self._panels, 1):
-            axes = figure.add_subplot(rows, columns, number)
+            scaled_like = figure.axes[0] if per_base and figure.axes else None
+            axes = figure.add_subplot(rows, columns, number, sharey=scaled_like)
             axes.set_title(f"{label(panel.id)}: nearest {label(panel.nearest)}")
             (_track if per_base else _bars)(axes, panel, label)
         if per_base:
