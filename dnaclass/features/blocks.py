@@ -16,11 +16,12 @@ from dnaclass.formats.numbers import MAX_NUMBER_BYTES, write_integer
 from dnaclass.formats.stored import Stored
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Flags, Floats, Ints
-from dnaclass.runtime.kernel import heavy_kernel, inlined, unsigned
+from dnaclass.runtime.kernel import heavy_kernel, inlined, prefetch, unsigned
 from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import MAX_K, MAX_PATTERN_SPAN
 
 MAX_COLUMNS = 40_000_000
+_LONGEST_CACHED = 8  # the counts of longer words do not fit the processor's cache
 _ALPHABET, (_GAP, _AT) = np.frombuffer(b"ACGT", np.uint8), b".@"
 
 # The columns of a block's row in the plan; after these come a shift and a size for each run of 1s.
@@ -204,6 +205,8 @@ def count_block(
                 for index in range(letters):
                     other = reverse_complement(words[index], k)
                     words[index] = other if strand else min(other, words[index])
+            for index in range(letters if k > _LONGEST_CACHED else 0):
+                prefetch(totals, words[index])
             for index in range(letters):
                 if windows[index] >> 2 * span or (bin and position + index + span > length):
                     continue

@@ -9,7 +9,9 @@ from dnaclass.features.blocks import FIRST_COLUMN, Blocks, count_block
 from dnaclass.formats.texts import Texts
 from dnaclass.numerics.attribution import Largest, Rivals, keep_if_large
 from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints
-from dnaclass.runtime.kernel import heavy_kernel, unsigned
+from dnaclass.runtime.kernel import heavy_kernel, prefetch, unsigned
+
+_MOST_CACHED = 100_000  # rows
 
 
 @dataclass
@@ -63,6 +65,11 @@ def _share_out(
             count, per_word = count_block(
                 data, first, last, plan, block, length, scratch, totals, touched, at_starts, False
             )
+            if len(merits) > _MOST_CACHED:
+                for index in range(count):
+                    prefetch(row_of_column, plan[block, FIRST_COLUMN] + touched[index])
+                for index in range(count):
+                    prefetch(merits, row_of_column[plan[block, FIRST_COLUMN] + touched[index]])
             for index in range(count):
                 own = unsigned(touched[index])
                 column = plan[block, FIRST_COLUMN] + touched[index]
