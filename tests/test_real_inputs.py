@@ -127,6 +127,10 @@ class TestHeaders:
         (batch,) = read(Source(write("t", saved([header, *BODY]))))
         assert batch.layout.names == list(map(str, header)) and len(batch) == len(BODY)
 
+    @pytest.mark.parametrize("first", ["5.1,3.5,1.4,0.2,rare", "n.d.,3.5,1.4,0.2,setosa"])
+    def test_an_odd_first_row_is_still_data(self, first):
+        assert len(cells_in(write("t", f"{first}\n{(CASES / 'iris.data').read_text()}"))) == 151
+
     def test_a_header_alone_is_named_as_the_cause(self):
         assert "a header (x, y, class) but no rows" in refusal("train", write("t", "x,y,class\n"))
 
@@ -194,7 +198,7 @@ class TestEncodings:
         write("s.fa", "".join(f">s{n}\n{s}\n" for n, (s, _) in enumerate(LABELLED)))
         table = [(f"s{n}", ["低", "高"][int(c)]) for n, (_, c) in enumerate(LABELLED)]
         write("big5.csv", saved(table).encode("big5"))
-        workbook("labels.xlsx", notes=[["a", "b"]], classes=table)
+        workbook("labels.xlsx", other=table[:3], classes=table)
         for options in (["big5.csv", "--encoding", "big5"], ["labels.xlsx", "--sheet", "classes"]):
             assert "低 (12), 高 (12)" in call("train", "s.fa", "--labels", *options).stderr
 
@@ -216,7 +220,11 @@ def workbook(path, **sheets):
 
 class TestWorkbooks:
     def test_a_title_a_margin_and_a_pipe(self):
-        workbook("t.xlsx", data=[[None, "Survey"], [], *([None, *row] for row in TABLE)])
+        workbook(
+            "t.xlsx",
+            notes=[["Read me"], ["Made in April"]],
+            data=[[None, "Survey"], [], *([None, *row] for row in TABLE)],
+        )
         call("train", write("t.csv", saved()))
         expected = call("classify", "--scores", "t.csv").stdout
         assert run("classify", "--scores", stdin=Path("t.xlsx").read_bytes()).stdout == expected

@@ -45,6 +45,7 @@ SAVINGS = {
     "decimal commas": saved(delimiter=";").replace(".", ","),
     "tab and decimal commas": saved(delimiter="\t").replace(".", ","),
     "quoted decimal commas": saved(quoting=csv.QUOTE_ALL).replace(".", ","),
+    "typeset": saved().replace("-", "\u2212").replace(".", "\uff0e"),
     "bom": "\ufeff" + saved(),
     "cr": saved(lineterminator="\r"),
     "no final newline": saved().rstrip(),

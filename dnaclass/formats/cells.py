@@ -1,13 +1,14 @@
 """Tell from a table's first rows what each column holds, and whether the first is a header."""
 
 import re
+import unicodedata
 from itertools import pairwise
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "-"])
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 # Meant as a number though not readable as one. Its column must be mended, not skipped as text.
 _DRESSED_NUMBER = re.compile(
-    r"[-+\u2212(<>~$€£¥']*\s*(\d+([.,'\s]\d{3})*([.,]\d+)?([eE][-+]?\d+)?|(?i:inf))\s*[-%‰)$€£¥]*"
+    r"[-+(<>~$€£¥']*\s*(\d+([.,'\s]\d{3})*([.,]\d+)?([eE][-+]?\d+)?|[.,]\d+|(?i:inf))\s*[-%‰)$€£¥]*"
     r"|#[A-Z/0]+[!?]"
 )
 _COUNT = re.compile(r"([0-9]{1,18})(?:\.0*)?")
@@ -28,6 +29,11 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
+def in_ascii(cell: str) -> str:
+    """A number as typed with a Chinese keyboard, or copied from a book."""
+    return unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+
+
 def by_column(rows: list[list[str]], width: int) -> list[list[str]]:
     """Each column's values, without the missing ones."""
     return [
@@ -38,7 +44,7 @@ def by_column(rows: list[list[str]], width: int) -> list[list[str]]:
 
 def is_text(cells: list[str]) -> bool:
     """Mostly; a few slips do not make text of a column of numbers."""
-    numbers = sum(is_number(cell) or bool(_DRESSED_NUMBER.fullmatch(cell)) for cell in cells)
+    numbers = sum(is_number(c) or bool(_DRESSED_NUMBER.fullmatch(in_ascii(c))) for c in cells)
     return 2 * numbers < len(cells)
 
 
@@ -85,7 +91,7 @@ def numbers_rows(name: str, cells: list[str], is_first: bool) -> bool:
 
 def is_header(first: list[str], rows: list[list[str]]) -> bool:
     """A row with numbers or DNA is data, unless it has a name above a column of those."""
-    values = [_is_value(cell) for cell in first]
+    values = [is_value(cell) for cell in first]
     if not any(values) or _KNOWN_NAMES & {cell.casefold() for cell in first}:
         return True
     columns = by_column(rows, len(first))
@@ -94,9 +100,11 @@ def is_header(first: list[str], rows: list[list[str]]) -> bool:
         for cell, is_value, below in zip(first, values, columns, strict=True)
         if not is_value and cell.casefold() not in MISSING
     ]
-    if any(2 * sum(map(_is_value, below)) > len(below) for _, below in words):
+    if any(cell in below for cell, below in words):
+        return False  # a label, whatever slips the row has
+    if any(2 * sum(map(is_value, below)) > len(below) for _, below in words):
         return True
-    lone_word = any(repeats(below) and cell not in below for cell, below in words)
+    lone_word = any(repeats(below) for _, below in words)
     return bool(rows) and _numbers_are_names(first, columns, lone_word)
 
 
@@ -107,15 +115,17 @@ def _numbers_are_names(first: list[str], columns: list[list[str]], lone_word: bo
     steps = {after - before for before, after in pairwise(numbers)}
     if not (steps and (min(steps) > 0 or max(steps) < 0)):
         return False
-    if lone_word or (not first[0] and columns[0]):
+    is_even = len(numbers) > 2 and max(steps) - min(steps) < 0.1 * abs(max(steps))
+    is_whole = all(first[i].isdigit() for i in numbered)
+    if (is_even or is_whole) and (lone_word or (not first[0] and columns[0])):
         return True
     if [first[i] for i in numbered] == list(map(str, range(len(numbered)))):
         return len(numbered) > 3 or not all(c.isdigit() for i in numbered for c in columns[i])
-    return len(numbered) > 2 and all(
-        first[i].isdigit() and len(columns[i]) > 3 and not any(map(str.isdigit, columns[i]))
-        for i in numbered
+    has_fractions = (
+        len(columns[i]) > 3 and not any(map(str.isdigit, columns[i])) for i in numbered
     )
+    return is_whole and len(numbered) > 2 and all(has_fractions)
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return is_number(cell) or _is_dna(cell)

@@ -21,6 +21,7 @@ _LINE_END = re.compile(rb"[\r\n]")
 _BLANKS = re.compile(rb"(?:\s|\xef\xbb\xbf)*")
 _STATED_LENGTH = re.compile(r"\S+ +\S.* (\d+) (?:bp|aa)\b", re.IGNORECASE)
 _NO_VALUE = ("", ".", "<unknown id>")
+_NO_BREAK_SPACE = b"\xc2\xa0"  # in text copied from a web page
 MAX_RECORD_BYTES = 1_000_000_000
 
 
@@ -70,7 +71,7 @@ def _record(content: memoryview, is_genbank: bool, place: str) -> tuple[str, str
     if is_genbank:
         # Biopython refuses a long name that runs into the length, as Prokka writes it.
         opening = f"LOCUS       {''.join(opening.split()[1:2])}"
-    text = io.BytesIO(encode(opening) + content[line_end:])
+    text = io.BytesIO((encode(opening) + content[line_end:]).replace(_NO_BREAK_SPACE, b" "))
     file = io.TextIOWrapper(text, "utf-8", "surrogateescape")
     scanner: Any = Scanner.GenBankScanner if is_genbank else Scanner.EmblScanner
     with biopython_errors(place, "GenBank" if is_genbank else "EMBL"):

@@ -7,7 +7,7 @@ import numpy as np
 
 from dnaclass.errors import DnaclassError, clipped
 from dnaclass.formats.batch import Batch, SequenceBatch
-from dnaclass.formats.cells import MISSING
+from dnaclass.formats.cells import MISSING, in_ascii
 from dnaclass.formats.numbers import integer_texts, parse_numbers
 from dnaclass.formats.stream import Stream
 from dnaclass.formats.table_layout import Layout
@@ -82,8 +82,11 @@ class TableBatch(Batch):
         texts = self._texts(columns)
         values = parse_numbers(texts, decimal_mark)
         odd = np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))
-        for cell, text in zip(odd, texts[odd].strings(), strict=True):
-            if text.strip().casefold() not in MISSING:
+        strings = texts[odd].strings()
+        if not "".join(strings).isascii():
+            values[odd] = parse_numbers(Texts.of(map(in_ascii, strings)), decimal_mark)
+        for cell, text in zip(odd, strings, strict=True):
+            if text.strip().casefold() not in MISSING and not abs(values[cell]) <= LARGEST_VALUE:
                 row, column = divmod(int(cell), len(columns))
                 raise DnaclassError(
                     f"{self.place(row)}: {clipped(text)!r} in column "

@@ -60,7 +60,7 @@ class Layout:
         counts = Counter(self.names)
         unique = {name: i for i, name in enumerate(self.names) if counts[name] == 1}
         columns: list[int] = []
-        for name in names:
+        for name in map(decode, map(encode, names)):  # an ASCII locale leaves arguments as bytes
             column = unique[name] if name in unique else self.find(name)
             if (
                 column is None

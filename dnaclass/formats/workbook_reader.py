@@ -6,9 +6,11 @@ import io
 import warnings
 import zipfile
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from dnaclass.errors import DnaclassError, some
+from dnaclass.formats.cells import is_value
 from dnaclass.formats.stream import Stream
 from dnaclass.formats.texts import encode
 
@@ -66,11 +68,19 @@ def _chosen_sheet(name: str, content: io.BytesIO, wanted: str | None) -> Any:
         return named[0]
     filled = [s for s in sheets if s.sheet_state == "visible" and any(map(_cells, s.values))]
     if len(filled) > 1:
+        filled = list(filter(_holds_table, filled)) or filled
+    if len(filled) > 1:
         raise DnaclassError(
             f"{name} has several sheets with data: {some((s.title for s in filled), 12)}. "
             "Choose one with --sheet."
         )
     return (filled or sheets)[0]
+
+
+def _holds_table(sheet: Any) -> bool:
+    """Notes are a column of text."""
+    rows = [list(filter(None, _cells(row))) for row in islice(sheet.values, 50)]
+    return sum(len(row) > 1 or any(map(is_value, row)) for row in rows) > 1
 
 
 def _cells(row: tuple[Any, ...]) -> list[str]:
