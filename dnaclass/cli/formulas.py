@@ -80,7 +80,7 @@ def working_paragraphs(facts: Facts) -> Iterator[Paragraph]:
     shown += [list(_covariances(facts["covariances"])), list(_distances(facts["distances"]))]
     yield from (paragraph for each in shown for paragraph in each)
     if not all(shown):
-        yield "Formulas and matrices too large for a screen are in --format json."
+        yield "Larger formulas and matrices, as far as the model keeps them, are in --format json."
     yield "\n".join(_tests(facts["tests"], bool(facts["selected"])))
 
 
@@ -97,6 +97,7 @@ def _rule(method: str, rule: Facts | None, classes: list[str]) -> Iterator[Parag
     lines = [_polynomial(symbol, str(n), each, worst) for n, each in enumerate(functions, 1)]
     title = "For comparison, with one covariance" if method == "pooled" else method
     whose = {"linear": " and the pooled S", "quadratic": " and its own S"}.get(rule["form"], "")
+    whose += ", less a term common to all classes" * rule.get("less_a_common_term", False)
     key = ", ".join(f"{number} = {name}" for number, name in enumerate(classes, 1))
     words = (
         f"{title}: {_DEFINITIONS[rule['form']]}{_ADDED.get(method, '')}, for each class's mean m"

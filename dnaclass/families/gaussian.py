@@ -1,5 +1,6 @@
 """The rules of means and covariances, on composition, k-mer frequencies or a table's columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,7 @@ MAX_FEATURES_BY_CLASSES = 10_000_000
 MAX_POOLED_CELLS = 32_000_000  # of the pooled covariance, or the rows that stand for it
 MAX_CLASS_CELLS = 16_000_000  # of all the classes' covariances
 MAX_CELLS_IN_MEMORY = 100_000_000
+_CROP_CELLS, _LEAST_CROPS = 2_500_000, 200
 # What `inspect` needs is kept up to these sizes, and gathered for it alone up to the last two.
 _KEPT_COLUMNS, _KEPT_CELLS = 400, 1_000_000
 _GATHERED_COLUMNS, _GATHERED_CLASSES = 100, 100
@@ -183,6 +185,15 @@ class DenseLearner(Learner):
     def fit(self, without: int | None) -> dict[str, Scorer]:
         fit = self._whole if without is None else self._fit(without)
         return {method: DenseScorer(self._space, RULES[method](fit)) for method in self.methods}
+
+    def views(self, usual: Callable[[], list[View]]) -> list[View]:
+        """Every method holds a cost for each crop and class, and a crop only sets one sharpness."""
+        *crops, whole = usual()
+        most = max(_LEAST_CROPS, _CROP_CELLS // len(self._data.classes))
+        for index, view in enumerate(crops):
+            if (count := len(view.examples)) > most:
+                crops[index] = View(view.examples[np.arange(most) * count // most], view.length)
+        return [*crops, whole]
 
     def shortcut(self, method: str, view: View) -> Floats | None:
         if self._features is None or not (

@@ -178,6 +178,8 @@ class _Working:
         best = "least" if form == "quadratic" else "greatest"
         by_class = dict(zip(self.model.classes, (f.facts(names) for f in functions), strict=True))
         facts: Facts = {"form": form, "best": best, "functions": by_class}
+        if form == "linear" and not self.spread and self._pooled is None:
+            facts["less_a_common_term"] = True
         if len(functions) == 2:
             one, two = functions[:: 1 if best == "greatest" else -1]
             facts["difference"] = (one - two).facts(names)

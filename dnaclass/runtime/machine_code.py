@@ -87,8 +87,8 @@ def _prepare(function: Kernel, signature: Signature, may_compile: bool) -> Kerne
 
         _has_warned = True
         logging.getLogger("dnaclass").warning(
-            f"compiled code cannot be cached with this Numba ({failure}), so large runs start "
-            "slowly. The results are the same."
+            f"compiled code cannot be cached with this Numba ({failure}), so large runs are "
+            "slower. The results are the same."
         )
     from dnaclass.runtime.plain_jit import jitted
 
