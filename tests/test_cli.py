@@ -123,7 +123,7 @@ def test_bad_usage_is_status_2(arguments):
     ("arguments", "cause"),
     [
         ("classify q absent", "cannot read absent"),
-        ("classify .", "cannot read .: Is a directory"),
+        ("classify empty", "the folder empty holds no files"),
         ("classify q -o absent/x", "cannot write absent/x"),
         ("classify q -o absent/", "cannot write absent/"),
         ("classify q -o .", "cannot write ."),
@@ -132,7 +132,7 @@ def test_bad_usage_is_status_2(arguments):
     ],
 )
 def test_bad_paths_are_status_1_with_no_rows(arguments, cause):
-    write("q", OWN)
+    write("q", OWN), Path("empty").mkdir()
     done = call(*arguments.split(), status=1)
     assert cause in done.stderr and not done.stdout
 
@@ -150,11 +150,11 @@ def test_quiet_and_help(command):
     assert first_heading.startswith("Common:")
 
 
-def test_summaries_show_the_end_of_a_long_lineage():
-    lineages = {f"{'k__Bacteria;' * 12}g__{genus}": 0.5 for genus in ("Vibrio", "Yersinia")}
+def test_summaries_show_the_end_of_a_long_name():
+    lineages = {f"{'Bacteria/' * 12}{genus}": 0.5 for genus in ("Vibrio", "Yersinia")}
     write("genes.fasta", labelled_fasta(lineages, count=3))
     summary = call("train", "genes.fasta").stderr
-    assert "g__Vibrio (3), k__Bacteria" in summary and "g__Yersinia (3)." in summary
+    assert "/Vibrio (3), Bacteria" in summary and "/Yersinia (3)." in summary
 
 
 @pytest.mark.parametrize(

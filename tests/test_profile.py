@@ -168,9 +168,10 @@ class TestLineages:
     @pytest.mark.skipif(not shutil.which("multiqc"), reason="needs MultiQC on the PATH")
     def test_multiqc_reads_the_reports(self):
         call("profile", "q", write("n", ">n\nNN\n"), "--format", "kraken", "-o", "reports")
-        options = ["--strict", "--no-version-check", "--no-ai", "--data-format", "json"]
+        options = ["--strict", "--no-version-check", "--no-ai"]
         subprocess.run(["multiqc", *options, "reports"], check=True, capture_output=True)
-        found = json.loads(Path("multiqc_data/multiqc_kraken.json").read_text())
+        found = json.loads(Path("multiqc_data/multiqc_data.json").read_text())
+        found = found["report_saved_raw_data"]["multiqc_kraken"]
         one, two = (found[name] for name in sorted(found))
         assert two["G"] == {"Bacillus": 50, "Niallia": 30, "Nocardia": 15}
         assert (one["U"], two["U"]) == ({"unclassified": 1}, {"unclassified": 5})
@@ -232,7 +233,7 @@ class TestGenomes:
         rng = random.Random(1)
         a, b, unknown = (random_dna(120_000, rng=rng) for _ in range(3))
         train_on(a=a, b=b)
-        found = shares(reads([(a, 2000), (mutated(b, 0.01, rng), 2000), (unknown, 4000)]))
+        found = shares(reads([(a, 2000), (mutated(b, 0.013, rng), 2000), (unknown, 4000)]))
         assert found == pytest.approx({"a": 0.25, "b": 0.25, "unclassified": 0.5}, rel=0.01)
 
     @pytest.mark.skipif(not RAGOUT.is_dir(), reason="needs Debian's ragout-examples")
