@@ -22,7 +22,9 @@ GENE_LENGTH = 650
 
 @generated("sequence-column-{}.csv")
 def sequence_column(path: Path, count: int) -> None:
-    rows = (f"{piece.bases},{piece.label}\n" for piece in bacterial_pieces(count, READ_LENGTH))
+    rows = (
+        f"{piece.bases.decode()},{piece.label}\n" for piece in bacterial_pieces(count, READ_LENGTH)
+    )
     path.write_text("sequence,label\n" + "".join(rows))
 
 
@@ -46,7 +48,7 @@ def workbook(path: Path, count: int) -> None:
 def bare_files(path: Path, count: int) -> None:
     for number, piece in enumerate(bacterial_pieces(count, READ_LENGTH)):
         (path / piece.label).mkdir(parents=True, exist_ok=True)
-        (path / piece.label / f"{number}.txt").write_text(piece.bases)
+        (path / piece.label / f"{number}.txt").write_bytes(piece.bases)
 
 
 @generated("traces-{}")
@@ -54,7 +56,7 @@ def traces(path: Path, count: int) -> None:
     """ABIF files of base calls and four channels of signal."""
     path.mkdir()
     for number, piece in enumerate(bacterial_pieces(count, GENE_LENGTH)):
-        tags = [(b"PBAS", 2, 2, 1, piece.bases.encode())]
+        tags = [(b"PBAS", 2, 2, 1, piece.bases)]
         tags += [(b"DATA", channel, 4, 2, bytes(20_000)) for channel in range(9, 13)]
         data = directory = b""
         for *entry, width, value in tags:
@@ -78,13 +80,15 @@ def alignment(path: Path, count: int, format_name: str) -> None:
 @generated("numbered-{}.txt")
 def numbered(path: Path, count: int) -> None:
     pieces = enumerate(bacterial_pieces(count, CONTIG_LENGTH), 1)
-    path.write_text("".join(f"{number}.{piece.bases}\n" for number, piece in pieces))
+    path.write_text("".join(f"{number}.{piece.bases.decode()}\n" for number, piece in pieces))
 
 
 @generated("interleaved-{}.fasta")
 def interleaved(path: Path, count: int) -> None:
     pieces = enumerate(bacterial_pieces(count // 2 * 2, READ_LENGTH))
-    path.write_text("".join(f">r{n // 2}/{n % 2 + 1}\n{piece.bases}\n" for n, piece in pieces))
+    path.write_text(
+        "".join(f">r{n // 2}/{n % 2 + 1}\n{piece.bases.decode()}\n" for n, piece in pieces)
+    )
 
 
 def cases() -> Iterator[Case]:
