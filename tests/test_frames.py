@@ -162,5 +162,12 @@ def test_the_options_of_reading():
     assert dnaclass.train("t.xlsx", sheet="dna").classes == ["B", "été"]
 
 
+def test_inputs_and_labels_with_no_meaning(model):
+    with pytest.raises(dnaclass.UsageError, match="the input is None"):
+        model.classify(None)
+    with pytest.raises(dnaclass.UsageError, match="for each record in order"):
+        dnaclass.train(SEQUENCES[:2], labels={"A", "B"})
+
+
 def test_dir_lists_the_api():
     assert {"train", "load", "features_of", "Model", "DnaclassError"} <= set(dir(dnaclass))

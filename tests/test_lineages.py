@@ -223,6 +223,14 @@ def test_ranks_beside_sequences_in_a_table():
     assert found[:2] == ["Fungi;C;G", "Fungi;C;H"] and "Kingdom, Class, Genus" in labeller.reading
 
 
+@pytest.mark.parametrize(
+    "content",
+    ['"Genus","Family",""\n"G","F","s0"\n', '"","ASV","Family","Genus"\n"1","s0","F","G"\n'],
+)
+def test_the_ids_among_columns_of_ranks(content):
+    assert labelled(fasta("s.fa", "s0"), labels=write("t.csv", content))[0] == ["F;G"]
+
+
 def test_no_suggested_command_makes_a_class_of_a_placeholder():
     headers = [f"s{n}_{name}" for n, name in enumerate(["Mycena_sp", "Morus_sp", "Salix_alba"] * 2)]
     assert "--label-regex" not in refusal("train", fasta("s.fa", *headers))

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from dnaclass.errors import DnaclassError, clipped, counted, some
+from dnaclass.formats.cells import is_text
 from dnaclass.formats.rank_names import RANKS, rank_called
 from dnaclass.formats.reader import open_text
 from dnaclass.formats.stream import Source, Stream
@@ -57,7 +58,7 @@ def _read(source: str | Source, value_names: tuple[str, ...], key: Callable[[str
         )
     ranks = rank_columns(layout) if value_names == LABEL_NAMES else {}
     if ranks:
-        id_column, has_header = layout.find(*_ID_NAMES) or 0, True
+        id_column, has_header = _id_beside_ranks(layout, ranks), True
         value_columns = list(ranks.values())
     else:
         id_column, value_column, has_header = _columns(layout, value_names)
@@ -129,6 +130,16 @@ def rank_columns(layout: Layout) -> dict[str, int]:
     if len(ranks.keys() - {"class"}) < 2 or layout.find("label") is not None:
         return {}
     return {} if _lineage_column(layout) is not None else ranks
+
+
+def _id_beside_ranks(layout: Layout, ranks: dict[str, int]) -> int:
+    if (named := layout.find(*_ID_NAMES)) is not None:
+        return named
+    others = [i for i in range(len(layout.names)) if i not in ranks.values() and layout.is_used(i)]
+    if not others:
+        raise DnaclassError(f"{layout.source} has ranks but no IDs. Add a column `id`.")
+    texts = (column for column in others if is_text(layout.columns[column]))
+    return next(texts, others[0]) if not layout.names[others[0]] else others[0]  # past R's numbers
 
 
 def taxon_column(layout: Layout, usual: int | None) -> int | None:

@@ -63,6 +63,8 @@ def as_sources(
 
     With `keys_are_ids`, a mapping of single sequences is one input and names no class.
     """
+    if inputs is None:
+        raise UsageError("the input is None. Give a path, sequences or a table.")
     reading = reading or ReadOptions()
     given: dict[str, Any] = {k: str(v) for k, v in vars(reading).items() if v is not None}
     sources = _sources(inputs, None, reading, keys_are_ids)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import islice
 from typing import Any
 
@@ -120,6 +120,14 @@ def given_labels(labels: Any, column: str | None, inputs: Sequence[Source]) -> l
         return [LabelsById.of_table(beside(inputs, labels), column)]
     if isinstance(labels, Mapping):
         return [LabelsById.of_mapping(labels)]
+    if isinstance(labels, Set) or not isinstance(labels, Iterable):
+        raise UsageError(
+            "labels takes a table's path, a mapping, or a label for each record in order."
+        )
+    return _listed_labels(labels)
+
+
+def _listed_labels(labels: Any) -> list[LabelSource]:
     ids = index_of(labels)
     has_ids = ids and len(set(ids)) == len(ids) and labels.index.dtype.kind == "O"
     if getattr(labels, "ndim", 1) != 1:
@@ -155,11 +163,13 @@ class Column(LabelSource):
         if table is None:
             return None
         layout = table.layout
-        if table is not records.batch and not self._chosen and (ranks := rank_columns(layout)):
+        is_named = self._chosen or (self._usual != "class" and self._usual in layout.names)
+        may_hold_taxa = table is not records.batch and not is_named
+        if may_hold_taxa and (ranks := rank_columns(layout)):
             names = ", ".join(layout.names[column] for column in ranks.values())
             return Found.for_each(f"the columns {names}", lineages_in(table, ranks))
         column = layout.label_column(self._chosen, self._usual)
-        if table is not records.batch and not self._chosen:
+        if may_hold_taxa:
             column = taxon_column(layout, column)
         if column is None:
             return None
