@@ -198,7 +198,7 @@ def test_the_page_lists_the_answers(contest):
 
 def test_lineages_are_shown_by_rank():
     reference = ROOT / "tests" / "cases" / "headers" / "dada2.fa"
-    model = dnaclass.train(reference)
+    model = dnaclass.train(reference, method="references")
     (classes, ranks), _ = drawn(classified(model, reference, rank="phylum"), ["classes", "ranks"])
     assert "Firmicutes" in [text.get_text() for text in classes.get_yticklabels()]
     assert [text.get_text() for text in ranks.texts] == ["0", "24", "0", "0", "0", "0", "0"]
