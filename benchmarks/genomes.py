@@ -122,7 +122,7 @@ ACCURACY = [
     ("unrelated species and human: given a class", share("wrong", "five", UNRELATED), NO_MORE),
     *right_and_wrong("draft references", "drafts", OTHERS),
     ("draft references, unrelated: given a class", share("wrong", "drafts", UNRELATED), NO_MORE),
-    *right_and_wrong("5 kb with 10% errors", "five", noisy_reads("others", 5_000)),
+    *right_and_wrong("5 kb with 10% errors", "five", noisy_reads("others", 5_000), NO_FEWER),
     (
         "5 kb with 10% errors, relatives: given a class",
         relatives_called(noisy_reads("others", 5_000)),

@@ -9,7 +9,7 @@ from conftest import random_dna, reverse_complement
 
 from dnaclass.families import match_building
 from dnaclass.families.match_building import build_index, entries_of
-from dnaclass.families.match_composition import WORDS, Composition
+from dnaclass.families.match_composition import WORDS, MatchComposition
 from dnaclass.families.match_index import MatchIndex
 from dnaclass.features import seeds
 from dnaclass.features.records import Records
@@ -80,9 +80,10 @@ def test_parts_hold_each_seed_once_with_its_record(monkeypatch):
 
 
 def test_repeats_stay_out_of_the_index(both_ways):
-    repeats = letters_of(*(unit * 30 for unit in ("A", "AT", "CAG", "AAAT", "TTAGGG"))).data
+    units = ("A", "AT", "CAG", "AAAT", "TTAGGG", "ATTTATATTAATTTTAAATATTAAAATATAC")
+    repeats = letters_of(*(unit * 30 for unit in units)).data
     assert found_seeds(repeats, 20)
-    assert not found_seeds(repeats, 20, drops_repeats=True)
+    assert not found_seeds(repeats, 20, drops_simple=True)
 
 
 @pytest.fixture
@@ -146,7 +147,7 @@ def test_composition_adds_the_weight_of_each_word(both_ways):
     weights[:, 3] = 63
     rows = {word: row for row, word in enumerate(word_names(5))}
     sequences = [f"A{random_dna(n, rng=rng)}NAC{random_dna(9, rng=rng)}T" for n in (0, 40, 2_100)]
-    sums = Composition(weights).sums(letters_of(*sequences, "ACGT"))
+    sums = MatchComposition(weights).sums(letters_of(*sequences, "ACGT"))
     for sequence, found in zip([*sequences, "ACGT"], sums, strict=True):
         words = [rows[w] for at in range(len(sequence)) if (w := sequence[at : at + 5]) in rows]
         assert found[:11].tolist() == weights[words].sum(axis=0).tolist()

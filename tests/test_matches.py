@@ -184,6 +184,7 @@ def test_by_hand_and_with_folds_really_held_out():
     assert 20 < column(held, "nearest").count("rich") < 60
     assert set(column(held, "note")) == {"outlier"}
     assert set(column(classified("m", reads_of(RICH)), "class")) == {"rich"}
+    assert "-k has no effect" in call("train", "--method", "matches", "-k", 4, *files).stderr
     table = DATA / "iris.csv", "--label-column", "Species"
     assert "Give the sequences" in refusal("train", "--method", "matches", *table)
 
@@ -226,6 +227,12 @@ def test_held_out_genomes_tell_broad_classes_from_drafts(records, name, leads):
     learner, notes = decision(write("a.fa", fasta(records, name)), write("b.fa", fasta([RICH])))
     assert bool(learner) == leads
     assert ("only on exact matches" if leads else "broad") in notes
+
+
+def test_a_plasmid_in_a_file_of_its_own_is_part_of_its_genome():
+    parts = {"chromosome.fa": RICH, "plasmid.fa": genome(6_000, 0.5, 19)}
+    files = [Source(write(name, fasta([bases])), "rich") for name, bases in parts.items()]
+    assert "2 classes of one genome" in decision(*files, write("poor.fa", fasta([POOR])))[1]
 
 
 @pytest.mark.parametrize("length", [100, 1_500])

@@ -22,7 +22,7 @@ from dnaclass.runtime.progress import progress
 from dnaclass.runtime.threads import ordered_map
 
 MOST_CLASSES = 20_000
-_SEEDS_PER_BUCKET = 9.5  # one seed in 200 then finds its bucket full
+_SEEDS_PER_BUCKET = 9.5  # one seed in 300 then finds its bucket full
 _SEEDS_PER_BIN = 1 << 22  # sorted in well under a second
 _LEAST_BINS = 4
 _FILTER_BITS = 16
@@ -50,7 +50,7 @@ def entries_of(letters: Texts, labels: Ints, span: int) -> Array:
     """Each seed's hash with its class's set in the spare bits, sorted. See `joined_letters`."""
     parts: list[Array] = [np.empty(0, np.uint64)]
     numbers = (labels + FIRST_CLASS).astype(np.uint64)
-    for seeds in seeds_in(letters.data, span, drops_repeats=True):
+    for seeds in seeds_in(letters.data, span, drops_simple=True):
         entries = np.repeat(numbers, seeds.counts_in(letters)) | seeds.hashes
         parts.append(entries[_clear_of_adapters(seeds, span)])
     return _sorted(np.concatenate(parts))

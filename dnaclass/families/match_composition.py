@@ -27,7 +27,7 @@ _PSEUDO_COUNT = 4
 
 
 @dataclass
-class Composition(Stored, tag="match-composition", keys="weights"):
+class MatchComposition(Stored, tag="match-composition", keys="weights"):
     weights: Bytes  # (WORDS, classes): how much less likely a word is than in its likeliest class
 
     def __post_init__(self) -> None:
@@ -39,7 +39,7 @@ class Composition(Stored, tag="match-composition", keys="weights"):
         self._packed = rows.view("<u8").T.copy()
 
     @classmethod
-    def of_counts(cls, counts: Ints) -> "Composition":
+    def of_counts(cls, counts: Ints) -> "MatchComposition":
         """From shape (WORDS, classes). Runs of one or two letters weigh nothing."""
         words, classes = np.arange(WORDS), counts.shape[1]
         both = counts + counts[reverse_complements(words, K)] + float(_PSEUDO_COUNT)

@@ -20,7 +20,7 @@ from dnaclass.families.interface import (
     Scorer,
     Verdicts,
 )
-from dnaclass.families.match_composition import UNIT, Composition
+from dnaclass.families.match_composition import UNIT, MatchComposition
 from dnaclass.families.match_index import Matches, MatchIndex
 from dnaclass.families.match_reasons import stretches_covered
 from dnaclass.families.reasons import Reasons
@@ -54,7 +54,7 @@ class MatchScorer(Scorer, tag="matches", keys="index composition log_priors"):
     """The class with the most hits is nearest. Without proof, composition has a say too."""
 
     index: MatchIndex
-    composition: Composition
+    composition: MatchComposition
     log_priors: Floats
 
     def __post_init__(self) -> None:

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from dnaclass.errors import DnaclassError, TooLargeError, counted, some
-from dnaclass.families.genomes import Survey
 from dnaclass.families.interface import (
     Calibration,
     Candidate,
@@ -18,8 +17,9 @@ from dnaclass.families.interface import (
     View,
 )
 from dnaclass.families.match_building import MOST_CLASSES, build_index, entries_of, memory_needed
-from dnaclass.families.match_composition import WORDS, Composition, K
+from dnaclass.families.match_composition import WORDS, K, MatchComposition
 from dnaclass.families.match_scorer import MatchCalibration, MatchScorer
+from dnaclass.families.match_survey import Survey
 from dnaclass.features.examples import Examples
 from dnaclass.features.records import Records
 from dnaclass.features.seeds import SPANS, in_parts, joined_letters
@@ -33,7 +33,7 @@ from dnaclass.runtime.threads import ordered_map
 
 METHOD = "matches"
 # Strains of Helicobacter pylori, which differ in 5% of their bases, share a third of their seeds.
-# Escherichia and Klebsiella share a thirtieth.
+# Escherichia and Klebsiella share a fiftieth.
 _LEAST_SHARED = 0.2
 # Two chance matches in one class grow with the square of its size, so longer seeds take over where
 # the squares add up to those of one genome of these sizes.
@@ -53,6 +53,8 @@ class MatchLearner(Learner):
         self._span = SPANS[np.searchsorted(_SIZES_FOR_LONGER_SEEDS, np.linalg.norm(survey.largest))]
         self._on_all: MatchScorer | None = None
         options = data.options
+        if len(options.methods) <= 1:
+            _note_idle_options(data, self.tests_membership)
         wants_folds = options.folds or options.holdout or options.groups or options.keep_held_out
         # A stretch that is held out of a genome matches nothing, and so says nothing of its reads.
         self.is_simulated = survey.finds_genomes and not wants_folds and len(options.methods) <= 1
@@ -90,7 +92,7 @@ class MatchLearner(Learner):
 
         index = build_index(entries(), self._bases, len(data.classes), span, data.options.threads)
         log_priors = np.log(np.maximum(data.priors, np.finfo(np.float64).tiny))
-        return MatchScorer(index, Composition.of_counts(counts[:-1]), log_priors)
+        return MatchScorer(index, MatchComposition.of_counts(counts[:-1]), log_priors)
 
     def views(self, usual: Callable[[], list[View]]) -> list[View]:
         if not self.is_simulated:
@@ -110,6 +112,17 @@ class MatchLearner(Learner):
         taxonomy = self._data.taxonomy
         ancestors = taxonomy.ancestors[:, : len(taxonomy.ranks)].copy()
         return MatchCalibration(ancestors, self._broad, _LINEAGE_CONFIDENCE * bool(taxonomy.ranks))
+
+
+def _note_idle_options(data: TrainingSet, tests_membership: bool) -> None:
+    options = data.options
+    for option, is_given in [
+        ("-k", options.ks),
+        ("--strand forward", options.strand == "forward"),
+        ("--outlier-rate", tests_membership and options.outlier_rate is not None),
+    ]:
+        if is_given:
+            data.note(f"{option} has no effect on exact matches.", is_warning=True)
 
 
 def _misread(examples: Examples, seed: int) -> Examples:

@@ -28,6 +28,7 @@ _LOWER_CASE, _A, _C, _G, _T, _U, _N = b" acgtuN"
 NO_BASE = 4
 _MULTIPLIER = unsigned(0x9E3779B97F4B << SPARE_BITS)
 _LONGEST_PERIOD = 6
+_FEW_OTHER_LETTERS = 2
 
 # Eight flags, one in each byte, times this have their bits side by side in the top byte.
 _GATHER = unsigned(0x0102040810204080)
@@ -68,8 +69,8 @@ def in_parts(letters: Texts, span: int) -> Iterator[tuple[slice, Texts]]:
         yield rows, Texts(text, *bounds)
 
 
-def seeds_in(text: Bytes, span: int, drops_repeats: bool = False) -> Iterator[Seeds]:
-    """A stretch at a time. With `drops_repeats`, not those of low complexity."""
+def seeds_in(text: Bytes, span: int, drops_simple: bool = False) -> Iterator[Seeds]:
+    """A stretch at a time. With `drops_simple`, not those of low complexity."""
     small, wide = np.empty((4, _BLOCK + _MARGIN), np.uint8), np.empty((3, _BLOCK + _MARGIN), "u2")
     flags, chosen = np.empty(_BLOCK, np.uint8), np.empty(_BLOCK, np.uint16)
     for start in range(0, len(text), _STRETCH):
@@ -77,7 +78,7 @@ def seeds_in(text: Bytes, span: int, drops_repeats: bool = False) -> Iterator[Se
         room = len(stretch) // 3 + 1
         places, hashes = np.empty(room, np.int64), np.empty(room, np.uint64)
         count = _find_seeds(
-            stretch, start, span, drops_repeats, small, wide, flags, flags.view(np.uint64), chosen,
+            stretch, start, span, drops_simple, small, wide, flags, flags.view(np.uint64), chosen,
             places, hashes,
         )  # fmt: skip
         yield Seeds(places[:count], hashes[:count])
@@ -111,7 +112,7 @@ def _join_letters(text: Bytes, data: Bytes, starts: Ints, ends: Ints, new_ends: 
 
 @kernel
 def _find_seeds(
-    text: Bytes, offset: int, span: int, drops_repeats: int, small: Bytes, wide: Array,
+    text: Bytes, offset: int, span: int, drops_simple: int, small: Bytes, wide: Array,
     flags: Bytes, flags_by_eight: Array, chosen: Array, places: Ints, hashes: Array,
 ) -> int:  # fmt: skip
     """Each step is a short loop over a block, which compiles to vector instructions."""
@@ -129,7 +130,7 @@ def _find_seeds(
         _read_seeds(eights, other_eights, middle, chosen, words)
         for index in range(found):
             new_places[index] = offset + start + np.int64(chosen[index])
-        found = _drop_repeats(words, new_places, span) if drops_repeats else found
+        found = _drop_simple(words, new_places, span) if drops_simple else found
         for index in range(found):
             words[index] = (words[index] ^ words[index] >> unsigned(19)) * _MULTIPLIER
         count += found
@@ -202,10 +203,10 @@ def _read_seeds(eights: Array, others: Array, middle: int, chosen: Array, words:
 
 
 @inlined
-def _drop_repeats(words: Array, places: Ints, span: int) -> int:
+def _drop_simple(words: Array, places: Ints, span: int) -> int:
     """In place. Returns how many are left."""
     for index in range(len(words)):
-        places[index] = -1 if _is_repeat(np.int64(words[index]), span) else places[index]
+        places[index] = -1 if _is_simple(np.int64(words[index]), span) else places[index]
     count = 0
     for index in range(len(words)):
         words[unsigned(count)], places[unsigned(count)] = words[index], places[index]
@@ -214,14 +215,23 @@ def _drop_repeats(words: Array, places: Ints, span: int) -> int:
 
 
 @inlined
-def _is_repeat(word: np.int64, span: int) -> bool:
-    """Whether, for some short period, at most a fifth of the letters differ from the one before."""
-    is_repeat = False
+def _is_simple(word: np.int64, span: int) -> bool:
+    """Whether it is nearly all of two letters, or nearly a repeat with a short period."""
+    is_simple = False
+    for halves in (word, word >> 1, word ^ word >> 1):  # the three ways to pair the letters
+        count = _count_low_bits(halves)
+        is_simple |= min(count, span - count) <= _FEW_OTHER_LETTERS
     for period in range(1, _LONGEST_PERIOD + 1):
         changes = (word ^ word >> 2 * period) & (1 << 2 * (span - period)) - 1
-        changes = (changes | changes >> 1) & 0x555555555555
-        changes = (changes + (changes >> 2)) & 0x333333333333
-        changes = (changes + (changes >> 4)) & 0x0F0F0F0F0F0F
-        changes += changes >> 24
-        is_repeat |= bool(5 * (changes + (changes >> 8) + (changes >> 16) & 255) <= span - period)
-    return is_repeat
+        is_simple |= 4 * _count_low_bits(changes | changes >> 1) <= span - period
+    return is_simple
+
+
+@inlined
+def _count_low_bits(word: np.int64) -> int:
+    """How many of its letters have their low bit set."""
+    word &= 0x555555555555
+    word = (word + (word >> 2)) & 0x333333333333
+    word = (word + (word >> 4)) & 0x0F0F0F0F0F0F
+    word += word >> 24
+    return int(word + (word >> 8) + (word >> 16) & 255)

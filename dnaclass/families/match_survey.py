@@ -22,6 +22,7 @@ _SMALLEST_CELL = 1_000_000
 _LARGEST_PROKARYOTE = 15_000_000
 _LARGEST_PLASMID = 500_000
 _LEAST_N50 = 10_000  # of a draft whose contigs have no telling names
+_MOST_IN_ONE = 0.7  # a chromosome beside its plasmids
 _NAMES_READ = 20
 # As assemblers and GenBank's shotgun division name contigs, and as chromosomes are named.
 _PART = re.compile(
@@ -62,7 +63,7 @@ class Holding:
         """From lengths and names; None if only composition can tell."""
         lengths = self.lengths
         total, usual = lengths.sum(), n50(lengths)
-        if lengths.max() >= min(0.8 * total, _LARGEST_PROKARYOTE) or self.is_named(_PART):
+        if lengths.max() >= min(_MOST_IN_ONE * total, _LARGEST_PROKARYOTE) or self.is_named(_PART):
             return True
         if total <= _LARGEST_SEGMENTED_VIRUS and usual < total / 3:
             return True
@@ -95,11 +96,10 @@ class Survey:
             holding.is_one_genome = holding.looks_like_one_genome()
         if any(holding.is_one_genome is None for holding in self._holdings.values()):
             self._compare_compositions()
-        # For each class: its genomes, their bases, and the size of the largest.
-        self.genomes, self.bases, self.largest = np.zeros((3, len(data.classes)), np.int64)
+        # For each class: its bases, and those of its largest genome.
+        self.bases, self.largest = np.zeros((2, len(data.classes)), np.int64)
         for holding in self._holdings.values():
             sizes, label = holding.genome_sizes, holding.label
-            self.genomes[label] += len(sizes)
             self.bases[label] += sizes.sum()
             self.largest[label] = max(self.largest[label], sizes.max())
 
@@ -136,10 +136,10 @@ class Survey:
     def held_out_shares(self) -> Floats:
         """For each class, the share of a genome's seeds that its other genomes hold too.
 
-        NaN for a class of one genome. A eukaryote in several files counts as one.
+        NaN for a class of one genome. That may lie in several files, if one is most of it or huge.
         """
-        shares = np.full(len(self.genomes), np.nan)
-        has_several = (self.genomes > 1) & (self.largest <= _LARGEST_PROKARYOTE)
+        shares = np.full(len(self.bases), np.nan)
+        has_several = self.largest < np.minimum(_MOST_IN_ONE * self.bases, _LARGEST_PROKARYOTE)
         if has_several.any():
             budget = _SKETCHED_SEEDS / has_several.sum() * BASES_PER_SEED
             labels, hashes = self._sketch(has_several * np.minimum(1, budget / self.bases))
@@ -156,7 +156,7 @@ class Survey:
         def sketched(job: tuple[Texts, Ints, Ints]) -> Array:
             letters, labels, genomes = job
             found = [np.empty((3, 0), np.int64)]
-            for seeds in seeds_in(letters.data, SPANS[0], drops_repeats=True):
+            for seeds in seeds_in(letters.data, SPANS[0], drops_simple=True):
                 rows = np.repeat(np.arange(len(letters)), seeds.counts_in(letters))
                 rows = rows[kept := seeds.hashes < limits[labels][rows]]
                 found.append(np.array([labels[rows], genomes[rows], seeds.hashes[kept].view("i8")]))
