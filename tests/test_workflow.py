@@ -104,8 +104,13 @@ def test_shards_are_of_similar_size(tmp_path):
         assert len(shard) == pytest.approx(len(text) / 5, rel=0.25)
 
 
-def test_a_table_is_left_whole(tmp_path):
-    (tmp_path / "sample").write_bytes(text := (DATA / "iris.csv").read_bytes())
+@pytest.mark.parametrize(
+    "text",
+    [(DATA / "iris.csv").read_bytes(), b"sequence,label\n" + b"ACGTACGTACGT,a\n" * 9],
+    ids=["numbers", "sequences"],
+)
+def test_a_table_is_left_whole(tmp_path, text):
+    (tmp_path / "sample").write_bytes(text)
     assert shards_of(tmp_path / "sample", 3) == [text, b"", b""]
 
 

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from itertools import groupby
+from contextlib import ExitStack, closing
+from itertools import groupby, islice
 
 import numpy as np
 
-from dnaclass.formats.batch import Batch, SequenceBatch
+from dnaclass.formats.batch import Batch
 from dnaclass.formats.outputs import open_output, writing
 from dnaclass.formats.pairs import read_mates
 from dnaclass.formats.reader import read
@@ -25,16 +25,22 @@ def write_shards(mates: Sequence[Source], folder: str, count: int) -> None:
         for shard in range(count)
     ]
     unwritten = set(range(count))
-    if isinstance(next(read(mates[0]), None), SequenceBatch):
+    if _can_be_cut(mates[0]):
         for shard, pieces in groupby(_pieces(mates, count), lambda piece: piece[0]):
             _write(names[shard], (batches for _, batches in pieces))
             unwritten.remove(shard)
-    else:  # a table's rows may be known by their numbers, so it stays whole
+    else:
         for name, source in zip(names[0], mates, strict=True):
             os.symlink(os.path.abspath(source.path), name)
         unwritten.remove(0)
     for shard in unwritten:
         _write(names[shard], iter(()))
+
+
+def _can_be_cut(source: Source) -> bool:
+    """A table's rows may be known by their numbers, so it stays whole."""
+    with closing(read(source)) as batches:  # type: ignore[type-var]
+        return all(batch.extension not in (".csv", ".tsv") for batch in islice(batches, 1))
 
 
 def _pieces(mates: Sequence[Source], count: int) -> Iterator[tuple[int, list[Batch]]]:

@@ -155,6 +155,8 @@ def _inputs_by_sample(sources: Sequence[Source], paired: bool) -> dict[str, list
 def _short_name(mates: Sequence[Source]) -> str:
     """`gut` for `reads/gut.fq.gz`, and for the pair that begins with `gut_R1.fq.gz`."""
     path = mates[0].path
+    if path == "-" or path.startswith("/dev/"):
+        return "stdin" if path == "-" else path
     name = os.path.basename(path)
     name = name[: len(name) - len(plain_extension(path) + compression(path))]
     return (_FIRST_MATE.sub("", name) if len(mates) > 1 else name) or path

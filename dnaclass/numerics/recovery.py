@@ -39,6 +39,8 @@ def strays_and_missing(grades: Floats, length: float) -> tuple[Floats, Floats]:
     chance = np.sqrt(allowed * (1 + allowed) * grades[:, 1])  # one standard deviation
     per_excess = shortness / (_RELATIVES[0] - allowed * _RELATIVES[1])
     strays = np.maximum(excess - chance / 2, 0) * per_excess
+    # Chance matches, as to a draft's contaminants, are scant with no better ones beside them.
+    strays = np.minimum(strays, grades[:, 0] + grades[:, 1] * (1 - _RELATIVES[0]) / _RELATIVES[1])
     # Strays that were missed would pass for another strain, so its sign is sought among fewer.
     own = np.maximum(grades - _GENEROUS * strays[:, None] * _RELATIVES, 0)
     # Where strays abound, what is left may be conserved genes, so only the best matches vouch.

@@ -17,6 +17,7 @@ from dnaclass.runtime.arrays import Floats, Ints
 _COLOURS = [colour for colour, _ in CLASS_STYLES] + ["#332288", "#DDCC77", "#44AA99", "#EE99AA"]
 _REST = ["#777777", "#E4E4E4"]  # the other classes, and unclassified
 _NAMED_SAMPLES = 60
+_VISIBLE = 0.001
 _BAR_INCHES = 0.28
 _READ_BASES = 1_000  # records that are longer on average are drawn by their bases too
 
@@ -50,8 +51,9 @@ class ProfileView:
     @staticmethod
     def _largest(panels: list[tuple[Ints, Floats]]) -> list[int]:
         """Taxa take turns from the panels, each of which has its largest first."""
-        in_turn = np.column_stack([taxa[:-1] for taxa, _ in panels[::-1]]).ravel().tolist()
-        return list(dict.fromkeys(in_turn))[: len(_COLOURS)]
+        seen = [np.where((shares > _VISIBLE).any(axis=1), taxa, -1)[:-1] for taxa, shares in panels]
+        in_turn = dict.fromkeys(np.column_stack(seen[::-1]).ravel().tolist())
+        return [taxon for taxon in in_turn if taxon >= 0][: len(_COLOURS)]
 
     def _stack(self, axes: Axes, taxa: Ints, shares: Floats, shown: list[int]) -> list[str]:
         """One shape for each class, as thousands of samples would make too many bars."""
@@ -60,7 +62,7 @@ class ProfileView:
             (self._short(taxon), shares[taxa == taxon][0], colour)
             for taxon, colour in zip(shown, _COLOURS, strict=False)
         ]
-        if (others := shares[:-1][~np.isin(taxa[:-1], shown)]).size:
+        if (others := shares[:-1][~np.isin(taxa[:-1], shown)]).any():
             layers.append((counted(len(others), "other class"), others.sum(axis=0), _REST[0]))
         layers.append((self._names[-1], shares[-1], _REST[1]))
         count = len(self._profiles)
