@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from command import call
 from conftest import DATA, EXPECTED, rows, run
 
 import dnaclass
@@ -143,6 +144,7 @@ def test_where_r_stops_a_fit_is_made_and_reported(case, estimator):
         assert (found["nearest"] == AWKWARD[case]["Species"]).mean() > 0.8
     model.save("awkward.dnaclass")
     assert dnaclass.load("awkward.dnaclass").classes == model.classes
+    assert "Mahalanobis distance" in call("inspect", "awkward.dnaclass").stdout
 
 
 @pytest.mark.parametrize(("method", "row_71"), [("lda", 0.1268872), ("qda", 0.1781812)])

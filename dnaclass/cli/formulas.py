@@ -1,10 +1,11 @@
 """The paragraphs in which `inspect` shows the working: formulas, covariances and tests."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 from dnaclass.cli.paragraphs import Formula, Paragraph, Table
+from dnaclass.errors import printable
 from dnaclass.formats.dialects import DIALECTS
 
 Facts = dict[str, Any]
@@ -29,15 +30,15 @@ class _Line(NamedTuple):
     digits: str = ".6g"
 
     def text(self) -> str:
-        terms = (self._number(n) + "".join(f"*{name}" for name in each) for n, each in self.terms)
-        return f"{self.symbol}{self.subscript}(x) = {_joined(list(terms))}"
+        terms = [self._number(n) + _factors(names, "*{}", printable) for n, names in self.terms]
+        return f"{self.symbol}{self.subscript}(x) = {_joined(terms)}"
 
     def maths(self) -> str:
         escape, terms = DIALECTS["latex"].escape, []
         for place, (number, names) in enumerate(self.terms):
             value, _, power = self._number(number).partition("e")
             value += rf" \times 10^{{{int(power)}}}" if power else ""
-            factors = "".join(rf"\,\text{{{escape(name)}}}" for name in names)
+            factors = _factors(names, r"\,\text{{{}}}", escape)
             starts_a_line = place and not place % _TERMS_IN_A_LINE
             terms.append(
                 "\\\\\n&\\quad " * bool(starts_a_line) + value.replace("inf", r"\infty") + factors
@@ -48,6 +49,11 @@ class _Line(NamedTuple):
 
     def _number(self, number: float) -> str:
         return f"{'-' if number < 0 else '+'} {abs(number):{self.digits}}"
+
+
+def _factors(names: tuple[str, ...], form: str, escape: Callable[[str], str]) -> str:
+    written = "".join(form.format(escape(name)) for name in dict.fromkeys(names))
+    return written + "^2" * (len(set(names)) < len(names))
 
 
 def _joined(terms: list[str]) -> str:

@@ -102,7 +102,7 @@ def _needs_all_records(data: TrainingSet) -> bool:
 def _check_size(method: str, data: TrainingSet) -> None:
     width, classes, options = len(data.space.names), len(data.classes), data.options
     size = f"{width:,} features and {classes:,} classes"
-    remedy = "Use a smaller -k, fewer --columns, or --auto"
+    remedy = "Use a smaller -k, or --auto" if data.has_sequences else "Use fewer --columns"
     if width * classes > MAX_FEATURES_BY_CLASSES:
         raise TooLargeError(
             f"{size} pass the limit of {MAX_FEATURES_BY_CLASSES:,} cells. {remedy}."
