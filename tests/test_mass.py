@@ -60,9 +60,9 @@ def test_every_line_of_mass(line):
 
 def test_the_drought_forecast():
     run("train", DATA / "drought.csv", "--method", "lda", "--method", "qda")
-    for method, call, confidence, found in [("lda", "No", 0.7883, 5), ("qda", "Have", 0.8203, 6)]:
+    for method, label, confidence, found in [("lda", "No", 0.7883, 5), ("qda", "Have", 0.8203, 6)]:
         (row,) = rows(run("classify", DATA / "drought-new.csv", "--method", method).stdout)
-        assert (row["id"], row["class"], row["length"]) == ("this-year", call, "")
+        assert (row["id"], row["class"], row["length"]) == ("this-year", label, "")
         assert float(row["confidence"]) == pytest.approx(confidence, abs=5e-5)
         done = run("evaluate", DATA / "drought.csv", "--method", method, "--format", "json")
         confusion = json.loads(done.stdout)["confusion"]
