@@ -6,10 +6,12 @@ import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO, Any, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from dnaclass.errors import printable
-from dnaclass.formats.dialects import DIALECTS
+
+if TYPE_CHECKING:
+    from dnaclass.formats.dialects import Dialect
 
 _GAP = "  "
 _NUMBER = re.compile(r"-?[\d,.]+(e[-+]\d+)?%?|")
@@ -36,7 +38,7 @@ class Table:
         return "\n\n".join(blocks)
 
     def marked_up(self, format: str) -> str:
-        dialect, rows = DIALECTS[format], [[str(cell) for cell in row] for row in self.rows]
+        dialect, rows = _dialect(format), [[str(cell) for cell in row] for row in self.rows]
         is_number = [
             place > 0 and all(_NUMBER.fullmatch(row[place]) for row in rows)
             for place in range(len(self.header))
@@ -58,7 +60,7 @@ class Formula:
             return f"\\[\n{self.maths}\n\\]" if format == "latex" else f"$$\n{self.maths}\n$$"
         if format == "markdown":
             return "\n".join(f"    {line}" for line in lines)
-        typed = (DIALECTS[format].escape(line).replace(" ", "~") or "~" for line in lines)
+        typed = (_dialect(format).escape(line).replace(" ", "~") or "~" for line in lines)
         return "\\begin{flushleft}\\ttfamily\n" + " \\\\\n".join(typed) + "\n\\end{flushleft}"
 
 
@@ -84,11 +86,17 @@ def _plain(paragraph: Paragraph, screen: int | None) -> str:
 def _marked_up(paragraph: Paragraph, format: str) -> str:
     if not isinstance(paragraph, str):
         return paragraph.marked_up(format)
-    lines = [DIALECTS[format].escape(line.strip()) for line in paragraph.split("\n") if line]
+    lines = [_dialect(format).escape(line.strip()) for line in paragraph.split("\n") if line]
     if format == "latex":
         return " \\\\\n".join(lines)
     # A line that starts with a user's text must not become a heading or a list.
     return "  \n".join(re.sub(r"^(\d+(?=[.)] )|(?=[-+#=]))", r"\1\\", line) for line in lines)
+
+
+def _dialect(format: str) -> "Dialect":
+    from dnaclass.formats.dialects import DIALECTS  # which --help should not wait for
+
+    return DIALECTS[format]
 
 
 def screen_width(stream: IO[Any]) -> int | None:
