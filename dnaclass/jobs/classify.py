@@ -26,7 +26,8 @@ from dnaclass.settings import UNCLASSIFIED, ClassifyOptions
 
 LINEAGE_CONFIDENCE = 0.8
 _WINDOW_BASES = 4 << 20
-# A file is mixed if this share of the bases that are called this surely has another class.
+# A file is mixed if this share of the bases that are called this surely has another class. A few
+# stray calls in a foreign file do not count, so that must be half this share of all its bases.
 _MIXED_SHARE, _SURE = 0.1, 0.9
 
 
@@ -216,11 +217,9 @@ class Classification:
         taxonomy = self.model.taxonomy
         is_claimed = calls.notes[0] == NO_NOTE
         taxa = taxonomy.ancestors[:, taxonomy.depths[calls.taxa[0]] if is_claimed else 0]
-        largest = np.bincount(taxa + 1, sure_bases).max()
-        if (
-            calls.notes[0] not in (TOO_SHORT, NO_DATA)
-            and largest < (1 - _MIXED_SHARE) * sure_bases.sum()
-        ):
+        others = sure_bases.sum() - np.bincount(taxa + 1, sure_bases).max()
+        least = _MIXED_SHARE * max(sure_bases.sum(), calls.lengths[0] / 2)
+        if others > least and calls.notes[0] not in (TOO_SHORT, NO_DATA):
             calls.notes[0] = MIXED
 
     def _window_jobs(self, source: Source, size: int) -> Iterator[Job[Calls]]:

@@ -1,6 +1,5 @@
 """Read the training input once: label it, check it and spool its whole records."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +12,7 @@ from dnaclass.features.records import Records, fingerprints_of
 from dnaclass.features.words import hold_a_word
 from dnaclass.formats import bases
 from dnaclass.formats.batch import Batch, SequenceBatch
-from dnaclass.formats.id_tables import GROUP_NAMES, read_id_list, read_id_table
+from dnaclass.formats.id_tables import GROUP_NAMES, beside, read_id_list, read_id_table
 from dnaclass.formats.reader import read
 from dnaclass.formats.stream import Source
 from dnaclass.formats.texts import Texts
@@ -33,12 +32,12 @@ class Intake:
     def __init__(self, sources: Sequence[Source], options: TrainOptions, spool: Spool) -> None:
         self.sources, self.options, self.spool = sources, options, spool
         self._labeller = Labeller(sources, options, "train")
-        self._subset = read_id_list(os.fspath(options.subset)) if options.subset else None
+        self._subset = read_id_list(beside(sources, options.subset)) if options.subset else None
         self._unmet = set(self._subset or ())
         self._groups: dict[str, int] = {}
         if options.groups:
             codes = {"": -1}
-            for name, group in read_id_table(os.fspath(options.groups), GROUP_NAMES).items():
+            for name, group in read_id_table(beside(sources, options.groups), GROUP_NAMES).items():
                 self._groups[name] = codes.setdefault(group.strip(), len(codes))
         self.census = Census(is_bounded=not (options.groups or options.folds == "loo"))
         self.notes: list[Note] = []
