@@ -170,6 +170,12 @@ class TestSequenceColumn:
         lengths = [row["length"] for row in rows(call("features", "t", "u").stdout)]
         assert lengths == ["0", "200000", "0", "4", "2"]
 
+    def test_a_first_row_longer_than_the_head(self, monkeypatch):
+        monkeypatch.setattr("dnaclass.formats.table_layout._MAX_HEAD_BYTES", 100)
+        write("t", "sequence,label\n" + f"{'ACGT' * 500},a\n" * 3)
+        with buffers(64):
+            assert [row["length"] for row in rows(call("features", "t").stdout)] == ["2000"] * 3
+
     def test_protein_is_refused(self):
         write("t", "sequence,label\nMKVLAAGIVGLLLSQPEFHWYDRST,1\n")
         assert "row 1 (line 2): this looks like protein" in refusal("features", "t")

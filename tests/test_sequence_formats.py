@@ -272,6 +272,17 @@ class TestAlignmentsAndTraces:
         write("x", SAVINGS[saving](ALIGNMENTS[format]))
         assert records_in("x") == [("a", "ACGT"), ("b", "ATT")]
 
+    def test_labels_in_descriptions_are_found(self):
+        text = "".join(f"#=GS {n} DE class={n[0]}\n{n} ACGT\n" for n in ["x1", "yyy2", "x33"])
+        found = rows(call("features", write("x", f"# STOCKHOLM 1.0\n{text}//\n")).stdout)
+        assert [row["class"] for row in found] == ["x", "y", "x"]
+
+    def test_too_many_taxa_or_blocks_are_refused(self):
+        write("x", ALIGNMENTS["nexus"].replace(b"ntax=2", b"ntax=30001"))
+        assert "limit of 30,000 taxa" in refusal("features", "x")
+        write("x", "CLUSTAL W\n" + "\na ACGT\n" * 10_001)
+        assert "limit of 10,000 blocks" in refusal("features", "x")
+
     def test_a_trace_has_its_sample_name_or_its_files(self):
         assert records_in(write("x", trace("ACGTNACG"))) == [("well A1", "ACGTNACG")]
         assert records_in(write("B7.ab1", trace("ACGTA", b""))) == [("B7", "ACGTA")]

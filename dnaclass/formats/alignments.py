@@ -23,6 +23,10 @@ FORMATS = {
     "stockholm": ("a Stockholm alignment", 250_000_000),
     "nexus": ("a NEXUS alignment", 50_000_000),
 }
+# The time to parse these grows with their square.
+MAX_NEXUS_TAXA, MAX_CLUSTAL_BLOCKS = 30_000, 10_000
+_BLOCK = re.compile(rb"\n[ \t\r]*\n(?=\S)")
+_TAXA = re.compile(rb"ntax\s*=\s*(\d{1,18})", re.IGNORECASE)
 
 
 def biopython_format(head: bytes) -> str | None:
@@ -35,6 +39,7 @@ def read_whole(stream: Stream, format: str) -> Iterator[SequenceBatch]:
 
     kind, most = FORMATS[format]
     content = stream.whole(most, kind, "Convert it to FASTA.")
+    _check_shape(stream.name, format, content)
     file = io.BytesIO(content) if format == "abi" else _EndingFile(content.lstrip())
     parse: Any = SeqIO.parse
     with biopython_errors(stream.name, kind):
@@ -44,13 +49,25 @@ def read_whole(stream: Stream, format: str) -> Iterator[SequenceBatch]:
     yield SequenceBatch.of(stream.name, records)
 
 
+def _check_shape(name: str, format: str, content: bytes) -> None:
+    if format == "nexus" and any(int(taxa) > MAX_NEXUS_TAXA for taxa in _TAXA.findall(content)):
+        limit = f"{MAX_NEXUS_TAXA:,} taxa"
+    elif format == "clustal" and len(_BLOCK.findall(content)) > MAX_CLUSTAL_BLOCKS:
+        limit = f"{MAX_CLUSTAL_BLOCKS:,} blocks"
+    else:
+        return
+    raise DnaclassError(
+        f"{name} has more than the limit of {limit} for {FORMATS[format][0]}. Convert it to FASTA."
+    )
+
+
 def _names(record: Any, path: str) -> tuple[str, str]:
-    """The ID and the header. A trace with no sample name takes its file's."""
+    """The ID and the description. A trace with no sample name takes its file's."""
     name = record.id
     if name in ("", "<unknown id>"):
         name = os.path.splitext(os.path.basename(path))[0]
     said = record.description not in ("", record.id, "<unknown description>")
-    return name, f"{name} {record.description}" if said else name
+    return name, record.description if said else ""
 
 
 class _EndingFile(io.TextIOWrapper):

@@ -15,8 +15,8 @@ def is_bare(text: bytes) -> bool:
     return bool(text.strip()) and not text.translate(None, _LETTERS)
 
 
-def bare_record(source: Source, path: str, text: bytes) -> tuple[str, bytes]:
-    """The ID, which is the file's place in the folder, and the sequence."""
+def bare_record(source: Source, path: str, text: bytes) -> tuple[str, str, bytes]:
+    """The ID, which is the file's place in the folder, no description, and the sequence."""
     lines = text.removeprefix(codecs.BOM_UTF8).strip().splitlines()
     widths = [len(line.rstrip()) for line in lines]
     if widths[1:] and (len(set(widths[:-1])) > 1 or not widths[-1] <= widths[0] <= _WIDEST_WRAP):
@@ -25,4 +25,4 @@ def bare_record(source: Source, path: str, text: bytes) -> tuple[str, bytes]:
             "`>name` before each sequence."
         )
     place = path.removeprefix(os.path.join(source.folder or "", ""))
-    return os.path.splitext(place)[0], b"".join(lines)
+    return os.path.splitext(place)[0], "", b"".join(lines)

@@ -64,28 +64,28 @@ class Batch:
 @dataclass
 class SequenceBatch(Batch):
     ids: Texts
-    headers: Texts
+    headers: Texts  # each starts with its ID, in the same array
     sequences: Texts  # as in the file, line breaks and all
 
     @staticmethod
     def of(source: str, records: Sequence[tuple[str, str, bytes]]) -> "SequenceBatch":
-        """From each record's ID, header and letters. They are held as FASTA."""
+        """From each record's ID, description and letters. They are held as FASTA."""
         parts = [
             part
-            for _, header, letters in records
-            for part in (b">", encode(header.replace("\n", " ")), b"\n%b\n" % letters)
+            for name, said, letters in records
+            for part in (b">", _line(name), _line(said and f" {said}"), b"\n%b\n" % letters)
         ]
         sizes = np.fromiter(map(len, parts), np.int64, len(parts))
         texts = Texts.back_to_back(as_array(bytearray().join(parts)), sizes)
-        marks = np.arange(0, len(parts), 3)
+        marks = np.arange(0, len(parts), 4)
         return SequenceBatch(
             source=source,
             extension=".fasta",
             numbers=np.arange(1, len(records) + 1),
-            raw=Texts(texts.data, texts.starts[marks], texts.ends[marks + 2]),
-            ids=Texts.of(name for name, _, _ in records),
-            headers=texts[marks + 1],
-            sequences=texts[marks + 2],
+            raw=Texts(texts.data, texts.starts[marks], texts.ends[marks + 3]),
+            ids=texts[marks + 1],
+            headers=Texts(texts.data, texts.starts[marks + 1], texts.ends[marks + 2]),
+            sequences=texts[marks + 3],
         )
 
     def place(self, row: int) -> str:
@@ -118,3 +118,7 @@ class SequenceBatch(Batch):
             f"{self.place(row)}: the sequence holds {character!r}, which is no base, gap or "
             "number. Remove it, or check whether files of two formats were joined."
         )
+
+
+def _line(text: str) -> bytes:
+    return encode(text.replace("\n", " "))

@@ -60,7 +60,7 @@ def _after_blanks(data: Bytes, at: int) -> int:
 
 
 def _record(content: memoryview, is_genbank: bool, place: str) -> tuple[str, str, bytes]:
-    """The ID, the header and the letters."""
+    """The ID, the description and the letters."""
     from Bio.GenBank import Scanner
 
     line_end = next(_LINE_END.finditer(content)).start()
@@ -80,7 +80,7 @@ def _record(content: memoryview, is_genbank: bool, place: str) -> tuple[str, str
     if stated and letters and int(stated[1]) != len(letters):
         raise _refusal(place, f"it states {stated[1]} bases and holds {len(letters)}")
     name = record.name if record.id in _NO_VALUE else record.id
-    return name, f"{name} {record.description}".strip(), letters
+    return name, record.description, letters
 
 
 def _refusal(place: str, cause: str) -> DnaclassError:

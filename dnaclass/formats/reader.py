@@ -170,7 +170,7 @@ def _is_table(layout: Layout, first_record: int | None) -> bool:
 
 def _gathered(source: Source) -> Iterator[Batch]:
     """Bare sequences share batches; any other file among them is read as usual."""
-    records: list[tuple[str, bytes]] = []
+    records: list[tuple[str, str, bytes]] = []
     size = 0
     for path in source.members:
         with reading(path), open(path, "rb", buffering=0) as file:
@@ -187,6 +187,6 @@ def _gathered(source: Source) -> Iterator[Batch]:
     yield from _bare_batch(source, records)
 
 
-def _bare_batch(source: Source, records: list[tuple[str, bytes]]) -> Iterator[Batch]:
+def _bare_batch(source: Source, records: list[tuple[str, str, bytes]]) -> Iterator[Batch]:
     if records:
-        yield SequenceBatch.of(source.name, [(name, name, letters) for name, letters in records])
+        yield SequenceBatch.of(source.name, records)

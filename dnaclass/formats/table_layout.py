@@ -160,12 +160,12 @@ def find_layout(stream: Stream) -> Layout | None:
     """None if the lines do not split into columns."""
     while True:
         lines = _LINE.findall(decode(stream.head))
-        has_enough = len(lines) > (3 if len(stream.head) > 1 << 20 else _LEAST_LINES)
-        if stream.head_is_all or has_enough or len(stream.head) > _MAX_HEAD_BYTES:
+        wanted = 3 if len(stream.head) > 1 << 20 else _LEAST_LINES
+        is_huge = len(stream.head) > _MAX_HEAD_BYTES and (len(lines) > 2 or not _names_dna(lines))
+        if stream.head_is_all or len(lines) > wanted or is_huge:
             break
         stream.extend_head()
-    is_cut = not stream.head_is_all and len(lines) > 2  # of a huge first row, the start will do
-    lines = lines[: min(_SAMPLE_LINES, len(lines) - is_cut)]
+    lines = lines[: min(_SAMPLE_LINES, len(lines) - (not stream.head_is_all))]
     readings = {delimiter: _split(lines, delimiter) for delimiter in "\t;,"}
     delimiter = max(readings, key=lambda mark: _fit(mark, readings[mark]))
     rows = readings[delimiter]
@@ -204,6 +204,11 @@ def find_layout(stream: Stream) -> Layout | None:
         body_start=body_start,
         header_bytes=stream.head[header_start:body_start],
     )
+
+
+def _names_dna(lines: list[str]) -> bool:
+    """Under such a header, the first row may hold a chromosome."""
+    return len(lines) > 1 and any(map(kinds.names_sequences, re.findall(r"\w+", lines[0])))
 
 
 _Row = tuple[int, int, list[str]]  # the lines that it spans, and its cells
