@@ -269,8 +269,9 @@ def _spread(fit: GaussianFit) -> Spread:
     if len(columns) <= _KEPT_COLUMNS:
         spread.whitening, spread.means = pooled.mapping, moments.means[:, columns]
         spread.within = moments.within().among(columns)
-        if moments.separate and len(moments.scatters) * len(columns) ** 2 <= _KEPT_CELLS:
-            spread.by_class = np.array([each.among(columns) for each in moments.scatters])
+        labels = range(len(moments.counts))
+        if moments.separate and len(labels) * len(columns) ** 2 <= _KEPT_CELLS:
+            spread.by_class = np.array([moments.scatters[label].among(columns) for label in labels])
     return spread
 
 

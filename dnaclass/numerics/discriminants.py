@@ -130,9 +130,12 @@ class GaussianFit:
     @lazy
     def by_class(self) -> list[Whitening]:
         """A class of one record has no covariance, and takes the pooled one."""
+        scatters = self.class_moments.scatters
         each = (
-            self._whiten(scatter, self.divisor(size, 1), size - 1) if size > 1 else self.pooled
-            for scatter, size in zip(self.class_moments.scatters, self._sizes, strict=True)
+            self._whiten(scatters[label], self.divisor(size, 1), size - 1)
+            if size > 1
+            else self.pooled
+            for label, size in enumerate(self._sizes.tolist())
         )
         return [Whitening(w.mapping, w.log_determinant, w.shrinkage) for w in each]  # less any rows
 

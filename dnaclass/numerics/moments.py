@@ -3,6 +3,7 @@
 Merging uses the centred update of Chan, Golub and LeVeque, so no large sums are subtracted.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -83,7 +84,8 @@ class Moments:
         self.counts = np.zeros(classes)
         self.means = np.zeros((classes, width))
         self.separate = separate
-        self.scatters = [Scatter(width) for _ in range(classes if separate else 1)]
+        # Made as classes appear: a batch must not pay for the thousands that it lacks.
+        self.scatters = defaultdict[int, Scatter](lambda: Scatter(width))
 
     def empty_like(self) -> "Moments":
         return Moments(len(self.means), self.means.shape[1], self.separate)
@@ -102,7 +104,7 @@ class Moments:
         if weights is not None:
             rows *= np.sqrt(mass)
         if self.separate:
-            for label, start, size in zip(classes, starts, sizes, strict=True):
+            for label, start, size in zip(classes.tolist(), starts, sizes, strict=True):
                 self.scatters[label].add_rows(rows[start : start + size].copy())
         else:
             self.scatters[0].add_rows(rows)
@@ -110,8 +112,8 @@ class Moments:
         return self
 
     def merge(self, other: "Moments") -> None:
-        for own, theirs in zip(self.scatters, other.scatters, strict=True):
-            own.add(theirs)
+        for label, theirs in other.scatters.items():
+            self.scatters[label].add(theirs)
         classes = np.flatnonzero(other.counts)
         self._shift(classes, other.counts[classes], other.means[classes])
 
@@ -123,7 +125,7 @@ class Moments:
         self.means[classes] += gaps * share[:, None]
         rows = (gaps * np.sqrt(before * share)[:, None])[before > 0]
         if self.separate:
-            for label, row in zip(classes[before > 0], rows, strict=True):
+            for label, row in zip(classes[before > 0].tolist(), rows, strict=True):
                 self.scatters[label].add_rows(row[None])
         else:
             self.scatters[0].add_rows(rows)
@@ -133,7 +135,7 @@ class Moments:
         return self.counts @ self.means / self.counts.sum()  # type: ignore[no-any-return]
 
     def within(self) -> Scatter:
-        return Scatter(self.means.shape[1], self.scatters)
+        return Scatter(self.means.shape[1], map(self.scatters.__getitem__, sorted(self.scatters)))
 
     def between(self) -> Scatter:
         scatter = Scatter(self.means.shape[1])
