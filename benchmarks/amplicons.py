@@ -19,7 +19,7 @@ from benchmarks.taxonomy_peers import Answer
 
 COLUMNS = ("Genus", "Queries", "Acc", "Found", "Wrong", "New given a genus", "New given its family")
 LEGEND = """
-In per cent, after Edgar 2018. Found is right calls over the queries of known genera. Acc counts too
+In per cent, after Edgar 2018. Found is right calls over the queries of known genera. Acc adds
 the new ones that got a genus. Wrong is wrong calls over all calls. A new genus is given its family
 if the call ends there and is right. The number after a tool is its least confidence; `best` marks
 the tenth with the highest Acc. Names with `incertae sedis` are no taxa, as truth or as calls. The

@@ -6,7 +6,7 @@ import numpy as np
 
 from dnaclass.families.interface import TrainingSet
 from dnaclass.families.neighbours import Neighbours
-from dnaclass.families.standing import CLASS_PRIOR, Absent
+from dnaclass.families.standing import CLASS_PRIOR, Absent, Tree
 from dnaclass.features.examples import Examples
 from dnaclass.features.kinship import kinship
 from dnaclass.features.library import Library, Queries
@@ -17,10 +17,10 @@ from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 from dnaclass.runtime.progress import progress
 
-_MOST_PROBES, _MOST_BASES, _PROBES_PER_RECORD, _LEAST_PROBES = 24_000, 16_000_000, 10, 1_000
+_MOST_PROBES, _MOST_BASES, _PROBES_PER_RECORD, _LEAST_PROBES = 40_000, 12_000_000, 10, 1_000
 _WORTH_OF_A_RECORD = 3  # in independent probes
 _SHORTEST = 50
-_WHOLE = 0.35
+_WHOLE = 0.25
 # Whatever the references hold, samples have new taxa, and also the very strains that were kept.
 _NEW, _PRESENT = 0.04, 0.04
 _NEW_ABOVE = 0.25  # the share of new taxa whose parent is new too
@@ -142,21 +142,22 @@ def catalogued(data: TrainingSet) -> tuple[Catalogue, Neighbours]:
     )
 
 
-def probes_of(data: TrainingSet, catalogue: Catalogue) -> Probes:
+def probes_of(data: TrainingSet, catalogue: Catalogue, tree: Tree) -> Probes:
     """Pieces of every length. Most lack only their own record, some their taxon, some nothing."""
     rng, sample = np.random.default_rng(abs(data.options.seed)), data.sample
     count = min(_MOST_PROBES, max(_LEAST_PROBES, _PROBES_PER_RECORD * len(sample)))
     count = min(count, int(2 * _MOST_BASES / sample.records.lengths.mean()) + 1)
-    new, present = int(_NEW * count), int(_PRESENT * count)
+    is_named = ~tree.is_inner[sample.labels]
+    new, present = (int(share * is_named.mean() * count) for share in (_NEW, _PRESENT))
     # It is rare classes that turn out to be new, and that no held-out record can speak for.
-    by_class = 1 / np.bincount(sample.labels)[sample.labels]
+    by_class = is_named / np.bincount(sample.labels)[sample.labels]
     rows = np.resize(rng.permutation(len(sample)), count)
     rows[: new + present] = rng.choice(len(sample), new + present, p=by_class / by_class.sum())
     are_related = data.options.groups or data.piece_length
     probes = (catalogue.held_out if are_related else catalogue.one_out)(sample[rows])
     probes.sequences = Texts.concatenate([_pieces(probes.sequences, rng)])
     probes.weights *= min(1, _WORTH_OF_A_RECORD * len(catalogue.labels) / count)
-    _bar_taxa(probes, new, catalogue, data.taxonomy.ancestors, rng)
+    _bar_taxa(probes, new, catalogue, tree.ancestors, rng)
     kept = slice(new, new + present)
     probes.rules[kept], probes.absent.records[kept], probes.is_present[kept] = NOBODY, 0, True
     _add_errors(probes.sequences[kept], rng)
@@ -165,7 +166,7 @@ def probes_of(data: TrainingSet, catalogue: Catalogue) -> Probes:
 
 def _pieces(sequences: Texts, rng: np.random.Generator) -> Texts:
     whole, chances = sequences.sizes, rng.random((2, len(sequences)))
-    sizes = _SHORTEST * (whole / _SHORTEST) ** np.minimum(chances[0] / (1 - _WHOLE), 1)
+    sizes = _SHORTEST * (whole / _SHORTEST) ** np.minimum(chances[0] / (1 - _WHOLE), 1) ** 0.8
     sizes = np.minimum(sizes.round().astype(np.int64), whole)
     starts = (chances[1] * (whole - sizes + 1)).astype(np.int64)
     return stretches(sequences, np.arange(len(whole)), starts, starts + sizes)
@@ -207,6 +208,7 @@ def homologous_share(data: TrainingSet) -> float:
     library.put(numbers, theirs)
     entries = np.full((len(places), PLACES), NOBODY)
     entries[:, :2] = 2 * numbers[:, None] + [0, 1]
-    kin = kinship(library, numbers, Queries.of(ours), Shortlist(entries, np.ones_like(entries)))
+    ones = np.ones_like(entries)
+    kin = kinship(library, numbers, Queries.of(ours), Shortlist(entries, ones, ones))
     least = np.maximum(_LEAST_EVIDENCE, _LEAST_EVIDENT_SHARE * np.minimum(ours.sizes, theirs.sizes))
     return float(np.mean(kin.evidence >= least))

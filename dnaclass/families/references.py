@@ -33,14 +33,15 @@ from dnaclass.runtime.threads import ordered_map
 METHOD = "references"
 _LONGEST_MARKER = 6_000  # a whole operon of ribosomal RNA
 _LEAST_HOMOLOGOUS = 0.35
-_PULL = np.repeat([5, 20], len(CLASS_PRIOR) // 2)
+_PULL = np.repeat([5.0, 20.0, 20.0], CLASS_PRIOR.shape[1])
+_MOST_CHOICES = 20_000
 _BASES_AT_ONCE = 500_000
 _FARTHEST, _SLACK = 0.998, 0.03
 _BYTES_PER_BASE, _BYTES_TO_LEARN = 1.3, 300 << 20
 _LEAST_TRUST = 0.85
 # A general model is tried only on few classes, where the references leave it room to be better.
-_FEW_CLASSES, _GOOD_ENOUGH = 50, 0.95
-_LEAST_TO_COMPARE, _MOST_TO_COMPARE = 12, 2_000
+_FEW_CLASSES, _GOOD_ENOUGH = 50, 0.97
+_LEAST_TO_COMPARE, _MOST_TO_COMPARE = 50, 1_000
 _LEAD = 2.0  # in standard errors, by McNemar's test
 
 
@@ -55,7 +56,7 @@ class ReferenceLearner(Learner):
         self._catalogue, self._scorer = catalogued(data)
         if not self._catalogue.by_folds:
             self.scheme = "leave-one-out (identical sequences together)"
-        self._probes = probes_of(data, self._catalogue)
+        self._probes = probes_of(data, self._catalogue, self._scorer.tree)
         self._kin = self._kin_of(self._probes, "Classifying pieces of the references")
         self._scorer.weights = self._class_weights()
 
@@ -77,10 +78,12 @@ class ReferenceLearner(Learner):
         kin, probes, tree = self._kin, self._probes, self._scorer.tree
         offered = (kin.labels >= 0) & ~tree.is_inner[kin.labels]
         chosen = offered & (kin.labels == probes.absent.labels[:, None])
-        rows = chosen.any(axis=1) & ~probes.is_present
-        terms = class_terms(kin, tree, probes.absent)[rows]
-        weights = probes.weights[rows]
-        return fit_choice(terms, offered[rows], chosen[rows], weights, CLASS_PRIOR, _PULL)
+        rows = np.flatnonzero(chosen.any(axis=1) & ~probes.is_present)[:_MOST_CHOICES]
+        settings, terms = class_terms(kin, tree, probes.absent)
+        products = np.einsum("sq,tqc->qcst", settings[:, rows], terms[:, rows], order="C")
+        products = products.reshape(*offered[rows].shape, CLASS_PRIOR.size)
+        cases = offered[rows], chosen[rows], probes.weights[rows]
+        return fit_choice(products, *cases, CLASS_PRIOR.ravel(), _PULL).reshape(CLASS_PRIOR.shape)
 
     def _standing(self, kin: Kinship, probes: Probes) -> Standing:
         return ranked(kin, self._scorer.tree, self._scorer.weights, probes.absent)[0]
@@ -154,7 +157,7 @@ def _is_outdone(learner: Learner, data: TrainingSet) -> bool:
     """Classes of one marker need not follow its descent: a few sites may decide them."""
     if data.taxonomy.ranks or len(data.classes) > _FEW_CLASSES:
         return False
-    examples = data.sample[data.sample.folds == 0][:_MOST_TO_COMPARE]
+    examples = data.sample[np.argsort(data.sample.folds, kind="stable")[:_MOST_TO_COMPARE]]
     view = View(examples, int(np.median(data.sample.records.lengths)))
 
     def held_out(each: Learner) -> HeldOut:

@@ -10,7 +10,8 @@ from dnaclass.numerics.logistic import log_softmax
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 
 # Beforehand, the weights of `class_terms`. Training moves them as far as its records warrant.
-CLASS_PRIOR = np.array([-0.5, -1, 0, -2, -0.5, 0.4, 0, 0.1, *[0] * 8])
+CLASS_PRIOR = np.zeros((3, 11))
+CLASS_PRIOR[0] = -0.5, -0.7, -0.7, 0, -2, -0.5, 0, 0.4, 0, 0.1, 0
 MEASURES = [
     "odds",  # of the taxon against its rivals, from their classes' shares
     "own",  # the distance to its closest reference
@@ -101,20 +102,29 @@ class Absent:
     records: Ints
 
 
-def class_terms(kin: Kinship, tree: Tree, absent: Absent | None) -> Floats:
-    """Shape (queries, COLUMNS, terms). An inner class is no group, and counts as one record."""
+def class_terms(kin: Kinship, tree: Tree, absent: Absent | None) -> tuple[Floats, Floats]:
+    """The queries' settings (3, queries), and their classes' terms (terms, queries, COLUMNS).
+
+    A class scores the weighted products of the two, since what a term is worth depends on how long
+    the query is, and how new. An inner class is no group, and counts as one record.
+    """
     sizes, is_group = tree.sizes[kin.labels], ~tree.is_inner[kin.labels]
     if absent:
         sizes = sizes - absent.records[:, None] * (kin.labels == absent.labels[:, None])
-    least = np.where(kin.labels >= 0, kin.best, _FAR).min(axis=1, keepdims=True)
-    terms = np.empty((len(CLASS_PRIOR), *sizes.shape))
+    spans = np.maximum(kin.spans, _SHORTEST)[:, None]
+    least = np.where(kin.labels >= 0, kin.best, spans).min(axis=1, keepdims=True)
+    noise = np.sqrt(least + 2 * SOFTENING)
+    terms = np.empty((CLASS_PRIOR.shape[1], *sizes.shape))
     terms[0] = np.log(kin.best + SOFTENING)
-    terms[1] = np.maximum(kin.best - least, 0) / np.sqrt(least + 2 * SOFTENING)
-    terms[2] = np.log(kin.edits + SOFTENING)
-    terms[3:5] = np.log(np.where(is_group, [kin.mosaic, kin.mean], kin.best) + SOFTENING)
-    terms[5:8] = np.log(np.maximum([kin.support, kin.members, sizes], 1)) * is_group
-    terms[8:] = terms[:8] * _length(kin.spans)[:, None]
-    return terms.transpose(1, 2, 0)
+    terms[1] = np.maximum(kin.best - least, 0) / noise
+    terms[2] = np.minimum(terms[1], 1.5)
+    terms[3] = np.log(kin.edits + SOFTENING)
+    group = [kin.mosaic, kin.mean, np.minimum(kin.second, least + 4 * noise)]
+    terms[4:7] = np.log(np.where(is_group, group, kin.best) + SOFTENING)
+    terms[7:10] = np.log(np.maximum([kin.support, kin.members, sizes], 1)) * is_group
+    terms[10] = np.log(kin.votes + 2 * SOFTENING)
+    novelty = np.log((least + SOFTENING) / (spans * _USUAL_RATE))
+    return np.hstack([np.ones_like(novelty), _length(spans), novelty]).T, terms
 
 
 def _length(bases: Ints | Floats) -> Floats:
@@ -126,7 +136,8 @@ def ranked(
 ) -> tuple[Standing, Ints]:
     """Also the columns of `kin` in the order of the standing's."""
     is_listed, is_copy = kin.labels >= 0, kin.copies.sum(axis=1) > 0
-    scores = np.einsum("qct,t->qc", class_terms(kin, tree, absent), weights)
+    settings, terms = class_terms(kin, tree, absent)
+    scores = np.einsum("tq,tqc->qc", np.einsum("sq,st->tq", settings, weights), terms)
     shares = np.exp(log_softmax(np.where(is_listed, scores, -_FAR))) * is_listed
     shares[is_copy] = kin.copies[is_copy] / kin.copies[is_copy].sum(axis=1, keepdims=True)
     passed_on = _passed_down(shares, kin, tree)

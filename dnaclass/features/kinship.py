@@ -22,7 +22,7 @@ _LEAST_OVERLAP = 40
 _DOUBT = 0.002  # differences that are added for each unseen base
 SOFTENING = 2.0  # differences that are added to both sides of a ratio
 _LABEL, _ENTRY, _EDITS, _BEST, _SECOND, _MEAN, _MOSAIC, _SUPPORT, _MEMBERS, _OVERLAP = range(10)
-_IDENTITY, _COPIES = 10, 11
+_IDENTITY, _VOTES, _COPIES = range(10, 13)
 
 
 @dataclass
@@ -40,6 +40,7 @@ class Kinship:
     members: Floats  # the references that were compared
     overlap: Floats  # the bases that the closest was compared on
     identity: Floats  # over those
+    votes: Floats  # the most that one of its references got in the shortlist
     copies: Floats  # the records that the query equals from end to end
     spans: Ints  # for each query, the bases of the anchor's stretch,
     evidence: Ints  # and the score of its best part
@@ -57,7 +58,7 @@ def kinship(library: Library, labels: Ints, queries: Queries, listed: Shortlist)
     _summarise(
         marks_of(library, queries, listed.entries),
         *(codes.data, codes.starts, codes.ends),
-        *(listed.entries, listed.copies, labels, library.lengths),
+        *(listed.entries, listed.copies, listed.votes, labels, library.lengths),
         np.zeros((COLUMNS + 1, codes.sizes.max(initial=0) + _SMEAR), np.uint8),
         np.empty((PLACES, 2)),
         *(table, spans, evidence),
@@ -153,6 +154,7 @@ def _summarise(
     ends: Ints,
     entries: Ints,
     copies: Ints,
+    votes: Ints,
     labels: Ints,
     lengths: Ints,
     scratch: Bytes,
@@ -183,7 +185,7 @@ def _summarise(
             column, by_all = table[:, row, slot], scratch[slot, :size]
             if column[_LABEL] == NOBODY:
                 column[_LABEL], column[_BEST], column[_SECOND] = labels[entry >> 1], np.inf, np.inf
-                by_all[:] = 1
+                column[_VOTES], by_all[:] = votes[row, place], 1
             own = _count(filled[:size], 1) - borrowed
             ratio = (own + SOFTENING) / (counts[top, 0] - borrowed + SOFTENING)
             doubt = _DOUBT * (spans[row] - shared) * (1 - shared / spans[row])

@@ -34,13 +34,14 @@ class Shortlist:
 
     entries: Ints  # twice a reference's number, plus 1 for the other strand; then NOBODY
     copies: Ints  # the records that each stands for, with its class's equals that found no place
+    votes: Ints
 
 
 def shortlist(
     library: Library, labels: Ints, copies: Ints, ancestors: Ints, codes: Texts, bars: Bars | None
 ) -> Shortlist:
     """`labels` and `copies` are by reference. `ancestors` are each class's taxa, or negative."""
-    found = np.zeros((2, len(codes), PLACES), np.int64)
+    found = np.zeros((3, len(codes), PLACES), np.int64)
     found[0] = NOBODY
     bars = bars or Bars(labels[:0], np.zeros((0, 4), np.int64))
     _shortlist(
@@ -53,7 +54,7 @@ def shortlist(
         np.empty((4, codes.sizes.max(initial=0) + 1), np.int64),
         np.zeros(2 * len(library), np.uint16),
         np.empty((2, 2 * len(library) + 1), np.int32),
-        np.zeros((len(ancestors), 3), np.int32),
+        np.zeros((len(ancestors), 2), np.int32),
         *found,
     )
     if len(bars.rules):
@@ -136,8 +137,9 @@ def _choose(
     seats: Ints,
     entries: Ints,
     weights: Ints,
+    scores: Ints,
 ) -> None:
-    """Go down the scores. `seats` has each class's places, its last place and that one's score."""
+    """Go down the scores. `seats` has how many places each class holds, and its last."""
     taken = classes = best = leader = 0
     agreed = ancestors.shape[1]
     for score in range(len(heads) - 1, 0, -1):
@@ -154,19 +156,15 @@ def _choose(
                 has_room = taken - classes < PLACES - CLASSES - RIVALS
                 is_wanted = seats[label, 0] < _PLACES_PER_CLASS and score >= _CONTENDER * best
                 is_admitted = has_room and is_wanted
-                if not is_admitted and seats[label, 2] == score:
+                if not is_admitted and scores[seats[label, 1]] == score:
                     weights[seats[label, 1]] += copies[entry >> 1]
             else:
                 before, agreed = agreed, _agreement(ancestors[leader], ancestors[label], agreed)
                 is_admitted = classes < CLASSES + RIVALS * (agreed < before)
                 classes += is_admitted
             if is_admitted:
-                entries[taken], weights[taken] = entry, copies[entry >> 1]
-                seats[label, 0], seats[label, 1], seats[label, 2] = (
-                    seats[label, 0] + 1,
-                    taken,
-                    score,
-                )
+                entries[taken], weights[taken], scores[taken] = entry, copies[entry >> 1], score
+                seats[label, 0], seats[label, 1] = seats[label, 0] + 1, taken
                 taken += 1
     for place in range(taken):
         seats[labels[entries[place] >> 1], 0] = 0
@@ -199,6 +197,7 @@ def _shortlist(
     seats: Ints,
     entries: Ints,
     weights: Ints,
+    scores: Ints,
 ) -> int:
     words, firsts, sizes, heads = by_word[0], by_word[1], by_word[2], by_word[3]
     voted, links = by_entry[0], by_entry[1]
@@ -215,7 +214,7 @@ def _shortlist(
                 voters = _vote(theirs, words[index] & 1, votes, voted, voters)
         if len(rules):
             _bar(voted[:voters], units, rules[row], votes)
-        scores = heads[: count + 1]
-        _sort_by_votes(voted[:voters], votes, shortness, len(query), scores, links)
-        _choose(scores, voted, links, labels, copies, ancestors, seats, entries[row], weights[row])
+        lists, own = heads[: count + 1], (entries[row], weights[row], scores[row])
+        _sort_by_votes(voted[:voters], votes, shortness, len(query), lists, links)
+        _choose(lists, voted, links, labels, copies, ancestors, seats, *own)
     return 0
