@@ -229,9 +229,10 @@ def main() -> None:
     options = parser.parse_args()
     report = Report(options.only)
     report.table("Case", "Seconds", "Peak MB", "Input MB", "MB/s")
-    from benchmarks import sweep_readers  # It imports Case from here.
+    from benchmarks import sweep_costs, sweep_readers, sweep_writers  # They import Case from here.
 
-    for group, cases in (GROUPS | {"reader": sweep_readers.cases}).items():
+    more = {"reader": sweep_readers, "writer": sweep_writers, "cost": sweep_costs}
+    for group, cases in (GROUPS | {name: module.cases for name, module in more.items()}).items():
         for case in cases():
             if report.wants(name := f"{group}: {case.name}"):
                 with report.row(name) as cells:
