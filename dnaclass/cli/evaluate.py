@@ -94,20 +94,31 @@ def _paragraphs(found: dict[str, Any]) -> Iterator[Paragraph]:
         yield Table(["rank", "records", "known", *_BY_RANK.values()], rows)
     classes, confusion = found["classes"], found["confusion"]
     names = list(classes)
+
+    def shown(name: str) -> str:
+        """A lineage by its last two ranks."""
+        return ";".join(name.split(";")[-2:]) if found["ranks"] else name
+
     if len(names) > _FULL_MATRIX:
         missed = {n: sum(row.values()) - row.get(n, 0) for n, row in confusion.items()}
         names = [name for name, count in Counter(missed).most_common(_WORST) if count]
         yield f"Of {len(classes):,} classes, those with the most misses (--format json has all):"
     rows = [
-        [n, classes[n]["records"], *(percent(classes[n][m]) for m in ("precision", "recall"))]
+        [
+            shown(n),
+            classes[n]["records"],
+            *(percent(classes[n][m]) for m in ("precision", "recall")),
+        ]
         for n in names
     ]
     yield Table(["class", "records", "precision", "recall"], rows)
     if len(classes) > _FULL_MATRIX:
         pairs = {(a, b): n for a, row in confusion.items() for b, n in row.items() if a != b}
-        rows = [[*pair, count] for pair, count in Counter(pairs).most_common(_WORST)]
+        rows = [[*map(shown, pair), count] for pair, count in Counter(pairs).most_common(_WORST)]
         yield Table(["label", "most often taken for", "records"], rows)
     else:
         calls = list(dict.fromkeys([*names, *(call for row in confusion.values() for call in row)]))
-        rows = [[name, *(row.get(call, 0) for call in calls)] for name, row in confusion.items()]
-        yield Table(["label \\ nearest", *calls], rows)
+        rows = [
+            [shown(name), *(row.get(call, 0) for call in calls)] for name, row in confusion.items()
+        ]
+        yield Table(["label \\ nearest", *map(shown, calls)], rows)

@@ -12,7 +12,8 @@ from dnaclass.numerics.metrics import wilson_interval
 SHOWN = 20  # classes, features or rows in a summary; JSON has them all
 
 
-def class_sizes(classes: Sequence[str], sizes: Sequence[int]) -> str:
+def class_sizes(model: FittedModel) -> str:
+    classes, sizes = [*map(model.taxonomy.own_name, range(len(model.classes)))], model.sizes
     named = (f"{name} ({size:,})" for name, size in zip(classes, sizes, strict=True))
     listed = some(named, SHOWN if len(classes) <= SHOWN else 5)
     return f"{counted(sum(sizes), 'record')} in {counted(len(classes), 'class')}: {listed}."

@@ -148,7 +148,7 @@ def _summarise(model: "Model") -> None:
     from dnaclass.cli.summaries import class_sizes, validation_paragraphs
 
     terminal.inform(f"Labels from {model.provenance.labels}.")
-    terminal.inform(class_sizes(model.classes, model.sizes))
+    terminal.inform(class_sizes(model))
     for note in model.notes:
         if not note.is_warning:  # training has logged those
             terminal.inform(note.text)

@@ -212,6 +212,7 @@ def evaluate(model: FittedModel, sources: Sequence[Source], options: EvaluateOpt
             f"{counted(evaluation.agreement.records, 'record')}, so the figures flatter it."
         )
     if unseen := evaluation.names[len(model.classes) :]:
+        unseen = [name.rpartition(";")[2] for name in unseen] if model.ranks else unseen
         labels_text = counted(len(unseen), "label")
         log.warning("The model has never seen %s, counted as wrong: %s.", labels_text, some(unseen))
     return evaluation
