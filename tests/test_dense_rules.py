@@ -168,7 +168,7 @@ def test_metrics_match_scikit_learn():
     assert interval == pytest.approx((0.2552885, 0.3662096), abs=1e-6)
 
 
-@pytest.mark.parametrize(("count", "width", "classes"), [(60, 3, 20), (40, 5, 20), (50, 70, 2)])
+@pytest.mark.parametrize(("count", "width", "classes"), [(60, 3, 20), (40, 5, 20), (50, 120, 2)])
 def test_many_classes_and_sparse_records_get_the_plain_distances(count, width, classes, both_ways):
     features, labels = normal_classes(count, width, classes)
     queries = features[:9] * (np.random.default_rng(0).random((9, width)) < 0.4)
@@ -188,3 +188,14 @@ def test_fisher_on_many_rows_and_more_features_follows_the_formula():
     direction = np.linalg.solve(shrunk, np.subtract(*fitted.moments.means))
     direction /= np.sqrt(direction @ shrunk @ direction)
     np.testing.assert_allclose(fitted.variates[0][:, 0], direction, atol=1e-10)
+
+
+@pytest.mark.parametrize("weight", [0.5, 1e-5])
+def test_large_fits_lose_few_digits_to_single_precision(weight):
+    features, labels = normal_classes(700, 1500, 2)
+    exact, quick = (fit(features, labels, shrinkage=weight) for _ in range(2))
+    quick._whiten.always_shrink = True  # as for k-mers
+    assert quick.pooled.rows.dtype == (np.float32 if weight == 0.5 else np.float64)
+    for method in ("fisher", "mahalanobis"):
+        found, expected = (RULES[method](each).costs(features[:20]) for each in (quick, exact))
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6 * expected.max())

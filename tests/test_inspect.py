@@ -147,3 +147,15 @@ def test_released_models_can_be_inspected(path):
     facts = json.loads(call("inspect", path, "--format", "json").stdout)
     assert bool(facts["formulas"]) == ("dense" in path.name or "table" in path.name)
     assert "Primary method" in call("inspect", path).stdout
+
+
+def test_a_model_of_many_classes_is_the_same_once_saved():
+    shares = {f"c{number}": 0.3 + number / 50 for number in range(20)}
+    write("many.fa", labelled_fasta(shares, count=6) + labelled_fasta({"pair": 0.5}, count=2))
+    model = dnaclass.train("many.fa", method="qda", folds=2)
+    model.save("many.dnaclass")
+    loaded = dnaclass.load("many.dnaclass")
+    one, two = (each.classify("many.fa", scores=True)["score_pair"] for each in (model, loaded))
+    assert np.array_equal(one, two)
+    one, two = (numbers(each.inspect()["covariances"]) for each in (model, loaded))
+    assert one == pytest.approx(two, rel=1e-9)

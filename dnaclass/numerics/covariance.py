@@ -10,7 +10,8 @@ from dnaclass.numerics.rules import LinearMap, LowRankMap, MatrixMap
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 from dnaclass.runtime.lazy import lazy
 
-_SINGLE_PRECISION_COLUMNS = 100
+_SINGLE_PRECISION_COLUMNS, _SINGLE_PRECISION_CELLS = 100, 500_000
+_WELL_CONDITIONED = 1_000  # a bound on the ratio of the variances along two directions
 _QUICK_TO_FACTOR = 1_100  # columns
 _LEAST_SHRINKAGE = 1e-6
 _ROUNDING = 1e-11  # a spread below this share of a feature's size is rounding error
@@ -49,7 +50,8 @@ class WideWhitening:
         variances, vectors = np.linalg.eigh(self.gram)
         unit = (1 - self.shrinkage) / self.shrinkage
         kept = variances > 1e-10 * max(unit, variances.max(initial=0))
-        basis = self.rows.T @ (vectors[:, kept] / np.sqrt(variances[kept]))
+        mixing = (vectors[:, kept] / np.sqrt(variances[kept])).astype(self.rows.dtype)
+        basis = (self.rows.T @ mixing).astype(np.float64, copy=False)
         return LowRankMap(self.scale, basis, (1 + variances[kept]) ** -0.5 - 1)
 
     @property
@@ -59,13 +61,13 @@ class WideWhitening:
 
     @lazy
     def _roots(self) -> tuple[Floats, Floats]:
-        identity = np.eye(len(self.gram))
-        root = np.linalg.cholesky(self.gram + identity)
-        return root, root + identity
+        root = np.linalg.cholesky(_plus_identity(self.gram))
+        return root, _plus_identity(root)
 
     def _through(self, columns: Floats, first: Floats, second: Floats) -> Floats:
-        solved = _solve(second.T, _solve(first, self.rows @ columns, True), False)
-        return columns - (solved.T @ self.rows).T
+        dtype = self.rows.dtype
+        solved = _solve(second.T, _solve(first, self.rows @ columns.astype(dtype), True), False)
+        return columns - (solved.T.astype(dtype) @ self.rows).T
 
     def apply(self, vectors: Floats) -> Floats:
         return self._through((vectors * self.scale).T, *self._roots).T
@@ -125,13 +127,20 @@ class Whitener:
         return self.always_shrink and len(self.columns) >= _SINGLE_PRECISION_COLUMNS
 
     def _from_rows(self, rows: Floats, divisor: float, freedom: float) -> WideWhitening:
+        if self.allows_single_precision and rows.size >= _SINGLE_PRECISION_CELLS:
+            quick = self._wide(rows, divisor, freedom, np.float32)
+            if np.linalg.norm(quick.gram) <= _WELL_CONDITIONED:
+                return quick
+        return self._wide(rows, divisor, freedom, np.float64)
+
+    def _wide(self, rows: Floats, divisor: float, freedom: float, dtype: type) -> WideWhitening:
         scale = np.zeros(len(self.magnitudes))
         scale[self.columns] = self.target**-0.5
-        rows = rows * (scale / np.sqrt(divisor))
-        gram = rows @ rows.T
+        rows = np.multiply(rows, scale / np.sqrt(divisor), np.empty(rows.shape, dtype))
+        gram = (rows @ rows.T).astype(np.float64, copy=False)
         weight = max(self.weight, _LEAST_SHRINKAGE) if self.weight else None
-        weight = weight or self._chosen_weight(np.trace(gram), np.vdot(gram, gram), freedom)
-        rows *= np.sqrt((1 - weight) / weight)
+        weight = weight or self._chosen_weight(np.trace(gram), float(np.vdot(gram, gram)), freedom)
+        rows *= ((1 - weight) / weight) ** 0.5
         gram *= (1 - weight) / weight
         return WideWhitening(scale / np.sqrt(weight), rows, gram, weight)
 
@@ -156,6 +165,12 @@ class Whitener:
 
 def varying(variances: Floats, magnitudes: Floats) -> Flags:
     return np.sqrt(variances) > _ROUNDING * magnitudes
+
+
+def _plus_identity(matrix: Floats) -> Floats:
+    total = matrix.copy()
+    total[np.diag_indices_from(total)] += 1
+    return total
 
 
 def _inverse_of_lower(lower: Floats) -> Floats:

@@ -17,7 +17,7 @@ from dnaclass.runtime.arrays import Floats, product
 from dnaclass.runtime.kernel import kernel, unsigned
 from dnaclass.runtime.lazy import lazy
 
-_FEW_FEATURES, _MANY_CLASSES = 20, 16
+_FEW_FEATURES, _MANY_FEATURES, _MANY_CLASSES = 20, 100, 16
 _LEAST_STRETCH = -0.99  # beyond this, LowRank's subtraction would lose too many digits
 
 
@@ -119,15 +119,18 @@ class ClassMetricRule(Stored, tag="class-metric", keys="means mappings offsets")
     mappings: list[LinearMap]
     offsets: Floats
 
+    def state(self) -> State:
+        """Thousands of small arrays would take seconds to load, so those are stored as one."""
+        return super().state() | ({} if self._stacked is None else {"mappings": self._stacked})
+
     @classmethod
     def restore(cls, state: State, version: int) -> Self:
-        """Kernels trust these shapes."""
+        if isinstance(stacked := state["mappings"], np.ndarray):
+            state = state | {"mappings": list(map(MatrixMap, stacked.T))}
         rule = super().restore(state, version)
-        if {
-            len(each.scale if isinstance(each, LowRankMap) else each.matrix)
-            for each in rule.mappings
-        } != {rule.means.shape[1]}:
-            raise ValueError("a class's map does not fit its features")
+        firsts = [m.scale if isinstance(m, LowRankMap) else m.matrix for m in rule.mappings]
+        if list(map(len, firsts)) != [rule.means.shape[1]] * len(rule.means):  # kernels trust these
+            raise ValueError("the classes' maps do not fit their means")
         return rule
 
     @lazy
@@ -147,11 +150,16 @@ class ClassMetricRule(Stored, tag="class-metric", keys="means mappings offsets")
     @lazy
     def _measures(self) -> list[Triangular | LowRank | Floats]:
         """For each class, a quick way to measure its distance, or else its mapped centre."""
+        is_wide = self.means.shape[1] >= _MANY_FEATURES
 
         def measure(mean: Floats, mapping: LinearMap) -> Triangular | LowRank | Floats:
             if isinstance(mapping, MatrixMap) and mapping.matrix.dtype == np.float32:
                 return Triangular(mapping.matrix, mean - self.means[0])
-            if isinstance(mapping, LowRankMap) and (mapping.stretch > _LEAST_STRETCH).all():
+            if (
+                isinstance(mapping, LowRankMap)
+                and is_wide
+                and all(mapping.stretch > _LEAST_STRETCH)
+            ):
                 return LowRank(mapping.scale, mapping.basis, mapping.stretch, mean)
             return mapping.apply((mean - self.means[0])[None])[0]  # type: ignore[no-any-return]
 
