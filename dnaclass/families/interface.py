@@ -267,6 +267,7 @@ def strands_of(options: TrainOptions) -> list[tuple[str, float]]:
 class Family:
     """All of one method. A family's module names an instance FAMILY."""
 
+    keeps_genes_whole = False  # it is offered gene-sized records uncut, whatever lies among them
     is_quick_to_refit = False  # so leave-one-out is the default on more records
 
     def serves(self, method: str, options: TrainOptions) -> bool:

@@ -29,20 +29,17 @@ _LONG_VIEW_BASES = 4_000_000
 
 
 class SpooledSet(TrainingSet):
-    def __init__(self, intake: Intake) -> None:
+    def __init__(self, intake: Intake, may_cut: bool = True) -> None:
         self._spool, self._only = intake.spool, list[Examples]()
-        self.notes, self.space, self.has_sequences = (
-            intake.notes,
-            intake.space,
-            intake.has_sequences,
-        )
+        self.notes, self.space = [*intake.notes], intake.space
+        self.has_sequences = intake.has_sequences
         self.options = options = intake.options
         if intake.ranks and self.has_sequences and not options.names_a_model:
             self.options = options = replace(options, auto=True)
         self.classes, self._class_order = intake.classes, intake.class_order
         self.taxonomy = Taxonomy(self.classes, intake.ranks)
         self.piece_length = None
-        if self.has_sequences:
+        if self.has_sequences and may_cut:
             self.piece_length = cutting.piece_length(intake.longest, intake.records, options)
         largest = self._count_examples()
         folds = DEFAULT_FOLDS if options.folds in (None, "loo") else int(options.folds or 0)
@@ -124,7 +121,7 @@ class SpooledSet(TrainingSet):
             chances = scrambled(before + np.arange(len(examples)), self.plan.seed + 1) / 2**63
             before += len(examples)
             parts.append(Examples.concatenate([examples[chances < shares[examples.labels]]]))
-        return Examples.concatenate(parts)
+        return parts[0] if len(parts) == 1 else Examples.concatenate(parts)
 
     def narrowed(self, examples: Examples) -> "SpooledSet":
         other = copy.copy(self)

@@ -44,7 +44,7 @@ class Intake:
         self.fingerprints = self._counts = np.empty(0, np.int64)
         self._space: Space | None = None
         self.has_sequences = False
-        self.longest = self._ungrouped = self._dropped = 0
+        self.longest = self.bases = self._ungrouped = self._dropped = 0
         self._dropped_ids: list[str] = []
         for index, source in enumerate(sources):
             for batch in read(source, needed=True):
@@ -113,6 +113,7 @@ class Intake:
             self._ungrouped += int(np.count_nonzero(groups < 0))
         self.census.add(keys, labels, groups)
         self.longest = max(self.longest, int(records.lengths.max()))
+        self.bases += int(records.lengths.sum())
         counts = np.bincount(labels, minlength=len(self._counts))
         counts[: len(self._counts)] += self._counts
         self._counts = counts

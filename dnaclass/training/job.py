@@ -26,9 +26,10 @@ from dnaclass.training.dataset import SpooledSet
 from dnaclass.training.fitting import Fit, fit_lineup, scored_among
 from dnaclass.training.held_out import at_most, result_of, spans_folds
 from dnaclass.training.intake import Intake
-from dnaclass.training.lineup import Lineup, line_up
+from dnaclass.training.lineup import Lineup, line_up, line_up_for_genes
 from dnaclass.training.spool import Spool
 
+LONGEST_GENE = 6_000  # on average
 AUTO_OUTLIER_RATE = 0.01
 LEAST_RECORDS_FOR_OUTLIERS = 200
 _AUTO_FITTED_RECORDS = 2_000
@@ -49,11 +50,16 @@ def train_model(sources: Sequence[Source], options: TrainOptions) -> Training:
     with single_threaded_blas(), contextlib.closing(Spool()) as spool:
         intake = Intake(sources, options, spool)
         progress.begin("Fitting")
-        return _train(intake, SpooledSet(intake))
+        data = SpooledSet(intake)
+        are_genes = intake.bases <= LONGEST_GENE * intake.records.sum()
+        if data.piece_length and are_genes and not options.fragment:
+            uncut = SpooledSet(intake, may_cut=False)
+            if lineup := line_up_for_genes(uncut):
+                return _train(intake, uncut, lineup)
+        return _train(intake, data, line_up(data))
 
 
-def _train(intake: Intake, data: SpooledSet) -> Training:
-    lineup = line_up(data)
+def _train(intake: Intake, data: SpooledSet, lineup: Lineup) -> Training:
     learners = lineup.learners
     changed = _changed_options(data.options)
     _note_idle_options(changed, learners, data)

@@ -51,6 +51,16 @@ def line_up(data: TrainingSet) -> Lineup:
     return Lineup.of(leader) if leader else _searched(data)
 
 
+def line_up_for_genes(uncut: TrainingSet) -> Lineup | None:
+    """A few long records among markers must not have them all cut."""
+    options = uncut.options
+    if not options.auto:
+        wanted = (family_of(method, options).keeps_genes_whole for method in methods_of(options))
+        return _named(uncut) if all(wanted) else None
+    leaders = (family.leader(uncut) for family in families() if family.keeps_genes_whole)
+    return next(map(Lineup.of, filter(None, leaders)), None)
+
+
 def _named(data: TrainingSet) -> Lineup:
     """A default method that is too large is skipped with a warning; a named one is an error."""
     options, by_family = data.options, dict[Family, list[str]]()
