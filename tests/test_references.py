@@ -280,6 +280,16 @@ class TestChoice:
         assert model.read_bytes() == Path("one").read_bytes()
 
 
+def test_classes_of_one_size_do_not_give_themselves_away():
+    """Genera that are alike by construction can only be guessed, in training as in use."""
+    rng = random.Random(0)
+    gene = random_dna(300, rng=rng)
+    records = [(f"r{n} class=G{n // 3}", mutated(gene, 0.02, rng)) for n in range(24)]
+    call("train", "--method", "references", write("ref.fa", fasta(records)), "-o", "m")
+    report = json.loads(call("inspect", "-m", "m", "--format", "json").stdout)
+    assert report["held_out"]["references"]["accuracy"] < 0.4
+
+
 @needs_external
 def test_confidence_holds_on_fungi_that_the_references_lack():
     records = read_fasta(EXTERNAL / "taxonomy" / "unite-sample.fasta.gz")

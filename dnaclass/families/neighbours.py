@@ -101,7 +101,7 @@ class Neighbours(
         parts, known = [], (self.library, self.labels, self.copies, self.ancestors)
         for rows in map(slice, [0, *edges], [*edges, None]):
             queries = Queries.of(reads[rows], None if mates is None else mates[rows])
-            listed = shortlist(*known, queries.codes, bars and Bars(bars.units, bars.rules[rows]))
+            listed = shortlist(*known, queries.codes, bars and bars[rows])
             parts.append(kinship(self.library, self.labels, queries, listed))
         return Kinship.concatenate(parts)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from dnaclass.errors import DnaclassError
 from dnaclass.families.assurance import Assurance, fit_rank, is_related
+from dnaclass.families.catalogue import catalogued, homologous_share
 from dnaclass.families.interface import (
     Calibration,
     Candidate,
@@ -20,10 +21,9 @@ from dnaclass.families.interface import (
     View,
 )
 from dnaclass.families.neighbours import Neighbours
-from dnaclass.families.probes import Probes, catalogued, homologous_share, probes_of
+from dnaclass.families.probes import Probes, left_out, probes_of
 from dnaclass.families.standing import CLASS_PRIOR, Standing, class_terms, ranked
 from dnaclass.features.kinship import Kinship
-from dnaclass.features.shortlist import Bars
 from dnaclass.numerics.logistic import fit_choice
 from dnaclass.runtime.arrays import Flags, Floats
 from dnaclass.runtime.progress import progress
@@ -54,7 +54,10 @@ class ReferenceLearner(Learner):
     def __init__(self, data: TrainingSet) -> None:
         self.methods, self._data = [METHOD], data
         self._catalogue, self._scorer = catalogued(data)
-        if not self._catalogue.by_folds:
+        options = data.options
+        asked = options.groups or options.holdout or options.folds not in (None, "loo")
+        self._by_folds = bool(asked or data.piece_length)
+        if not self._by_folds:
             self.scheme = "leave-one-out (identical sequences together)"
         self._probes = probes_of(data, self._catalogue, self._scorer.tree)
         self._kin = self._kin_of(self._probes, "Classifying pieces of the references")
@@ -62,8 +65,7 @@ class ReferenceLearner(Learner):
 
     def _kin_of(self, probes: Probes, task: str) -> Kinship:
         def of_rows(rows: slice) -> Kinship:
-            bars = Bars(self._catalogue.units, probes.rules[rows])
-            return self._scorer.kin(probes.sequences[rows], None, bars)
+            return self._scorer.kin(probes.sequences[rows], None, probes.bars[rows])
 
         edges = np.flatnonzero(np.diff(np.cumsum(probes.sequences.sizes) // _BASES_AT_ONCE)) + 1
         progress.begin(task, len(edges) + 1)
@@ -93,7 +95,7 @@ class ReferenceLearner(Learner):
         return {METHOD: self._scorer}
 
     def shortcut(self, method: str, view: View) -> Floats:
-        probes = self._catalogue.held_out(view.examples)
+        probes = left_out(view.examples, self._catalogue, self._by_folds)
         return self._standing(self._kin_of(probes, "Leaving each reference out"), probes).costs()
 
     def calibration(self, method: str, held_out: Sequence[HeldOut]) -> Calibration:
@@ -160,14 +162,14 @@ def _is_outdone(learner: Learner, data: TrainingSet) -> bool:
     examples = data.sample[np.argsort(data.sample.folds, kind="stable")[:_MOST_TO_COMPARE]]
     view = View(examples, int(np.median(data.sample.records.lengths)))
 
-    def held_out(each: Learner) -> HeldOut:
+    def scored(each: Learner) -> HeldOut:
         return data.hold_out(each, [view])[each.methods[0]][0]
 
-    ours = held_out(learner)
+    ours = scored(learner)
     is_right = (Neighbours.nearest(ours.costs) == examples.labels)[ours.judgeable]
     if len(is_right) < _LEAST_TO_COMPARE or is_right.mean() >= _GOOD_ENOUGH:
         return False
-    gains = (held_out(data.general()).calls == examples.labels)[ours.judgeable] * 1 - is_right
+    gains = (scored(data.general()).calls == examples.labels)[ours.judgeable] * 1 - is_right
     if gains.sum() <= _LEAD * np.sqrt(np.count_nonzero(gains)):
         return False
     data.note(

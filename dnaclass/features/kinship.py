@@ -187,7 +187,7 @@ def _summarise(
                 column[_LABEL], column[_BEST], column[_SECOND] = labels[entry >> 1], np.inf, np.inf
                 column[_VOTES], by_all[:] = votes[row, place], 1
             own = _count(filled[:size], 1) - borrowed
-            ratio = (own + SOFTENING) / (counts[top, 0] - borrowed + SOFTENING)
+            ratio = (own + 1) / (counts[top, 0] - borrowed + 1)
             doubt = _DOUBT * (spans[row] - shared) * (1 - shared / spans[row])
             edits = own + borrowed * ratio
             scale = (edits / (own + borrowed) if borrowed else 1) / _PER_DIFFERENCE

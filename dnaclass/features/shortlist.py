@@ -27,6 +27,9 @@ class Bars:
     # (queries, 4): a unit, the start and end of a range of references, and one that loses a copy.
     rules: Ints
 
+    def __getitem__(self, rows: slice) -> "Bars":
+        return Bars(self.units, self.rules[rows])
+
 
 @dataclass
 class Shortlist:
