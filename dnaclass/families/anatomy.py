@@ -1,17 +1,16 @@
 """What a fit can show of how its classes differ."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from dnaclass.formats.stored import Stored
 from dnaclass.numerics.rules import LinearMap
 from dnaclass.runtime.arrays import Floats, Ints
+from dnaclass.runtime.bundles import bundle
 
 SHOWN_FEATURES = 20  # of the sparse ones
 
 
-@dataclass
+@bundle
 class Spread(Stored, tag="spread", keys="columns solved_means whitening means within by_class"):
     """What the textbook's formulas and tests are worked out from. None stands for too large."""
 
@@ -24,7 +23,7 @@ class Spread(Stored, tag="spread", keys="columns solved_means whitening means wi
     by_class: Floats | None
 
 
-@dataclass
+@bundle
 class Anatomy(
     Stored,
     tag="anatomy",

@@ -1,7 +1,6 @@
 """The rules of means and covariances, on composition, k-mer frequencies or a table's columns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from dnaclass.numerics.leave_one_out import can_update, leave_one_out
 from dnaclass.numerics.moments import Moments
 from dnaclass.numerics.rules import MatrixMap, Rule, SharedMetricRule
 from dnaclass.runtime.arrays import BATCH_CELLS, Floats, groups_of, row_slices
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.lazy import lazy
 from dnaclass.runtime.resources import require_memory
 from dnaclass.runtime.threads import ordered_map, thread_count
@@ -35,7 +35,7 @@ _KEPT_COLUMNS, _KEPT_CELLS = 400, 1_000_000
 _GATHERED_COLUMNS, _GATHERED_CLASSES = 100, 100
 
 
-@dataclass
+@bundle
 class DenseScorer(Scorer, tag="gaussian", keys="space rule"):
     space: Space
     rule: Rule

@@ -5,7 +5,6 @@ calibration turns costs into verdicts.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,12 +20,13 @@ from dnaclass.labels.taxonomy import Taxonomy
 from dnaclass.numerics.attribution import Rivals
 from dnaclass.numerics.confidence import POSTERIOR
 from dnaclass.runtime.arrays import Flags, Floats, Ints, row_slices
+from dnaclass.runtime.bundles import bundle
 from dnaclass.settings import TrainOptions
 
 FOREIGN, UNTESTED, PROVEN = -1, 0, 1
 
 
-@dataclass
+@bundle
 class Verdicts:
     """What one method says of some records, before any threshold."""
 
@@ -134,7 +134,7 @@ class Calibration(Stored):
         return self.probabilities(costs, lengths)
 
 
-@dataclass
+@bundle
 class View:
     """Examples to hold out, as they are or cut to one length."""
 
@@ -142,7 +142,7 @@ class View:
     length: int  # the usual one
 
 
-@dataclass
+@bundle
 class HeldOut:
     """The costs of a view's examples, each from a fit without its fold. NaN if there was none."""
 
@@ -243,7 +243,7 @@ class TrainingSet:
         raise NotImplementedError
 
 
-@dataclass
+@bundle
 class Candidate:
     """A way to learn that the search can try."""
 

@@ -1,7 +1,6 @@
 """Why a record's nearest class won, as rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,9 +14,10 @@ from dnaclass.formats.texts import Texts
 from dnaclass.numerics.attribution import NO_COLUMN, Largest, Rivals, largest_terms, merits_of
 from dnaclass.numerics.rules import Rule, SharedMetricRule
 from dnaclass.runtime.arrays import Floats, Ints
+from dnaclass.runtime.bundles import bundle
 
 
-@dataclass
+@bundle
 class Reasons:
     """Rows of `explain`, in the order of their records."""
 

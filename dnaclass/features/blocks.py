@@ -16,6 +16,7 @@ from dnaclass.formats.numbers import MAX_NUMBER_BYTES, write_integer
 from dnaclass.formats.stored import Stored
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Flags, Floats, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import heavy_kernel, inlined, prefetch, unsigned
 from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import MAX_K, MAX_PATTERN_SPAN
@@ -39,7 +40,7 @@ class Block(Stored, tag="block", keys="pattern bin"):
         return self.pattern.count("1")
 
 
-@dataclass
+@bundle
 class Blocks(Stored, tag="blocks", keys="blocks strand length"):
     blocks: list[Block]
     strand: str
@@ -122,7 +123,7 @@ class Blocks(Stored, tag="blocks", keys="blocks strand length"):
         return values[:size], columns[:size], starts
 
 
-@dataclass
+@bundle
 class BlockWeights(Stored, tag="block-weights", keys="blocks vocabulary weights"):
     blocks: Blocks
     vocabulary: Ints  # the column that each row of `weights` belongs to

@@ -10,6 +10,7 @@ from dnaclass.features.words import count_words, reverse_complements, word_names
 from dnaclass.formats.bases import A, C, G, T
 from dnaclass.formats.stored import Stored
 from dnaclass.runtime.arrays import Flags, Floats, product
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import MAX_DENSE_K
 
@@ -112,7 +113,7 @@ class Composition(Stored, tag="composition", keys="ks strand"):
         return Projector(self, origin @ matrix, matrix[: len(BASE_NAMES)], tables)
 
 
-@dataclass
+@bundle
 class Projector:
     """Finds (features - origin) @ matrix by look-ups, with no feature matrix."""
 

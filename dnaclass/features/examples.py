@@ -1,15 +1,15 @@
 """Labelled records, as training hands them to the methods."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from dnaclass.features.records import Records
 from dnaclass.runtime.arrays import Array, Floats, Ints, Rows, scrambled
+from dnaclass.runtime.bundles import bundle
 
 
-@dataclass
+@bundle
 class Examples:
     records: Records  # sequences are squeezed
     labels: Ints

@@ -1,7 +1,6 @@
 """Records ready for measuring: checked sequences, or rows of features read from a table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,13 @@ from dnaclass.formats import bases
 from dnaclass.formats.batch import SequenceBatch
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Floats, Ints, Rows, scrambled
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import kernel, unsigned
 
 UNKNOWN_LENGTH = -1
 
 
-@dataclass
+@bundle
 class Records:
     ids: Texts
     lengths: Ints

@@ -1,7 +1,6 @@
 """How typical a sequence is of a class: its fit to the class's Markov chain, against its own."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from dnaclass.features.words import STRETCH, read_words, reverse_complements
 from dnaclass.formats.stored import Stored
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Floats, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import inlined, kernel, unsigned
 
 STATISTICS = 2
@@ -21,7 +21,7 @@ _OTHER_STRAND = reverse_complements(np.arange(64), 3)
 _N_LOG_N = np.arange(4096) * np.log(np.maximum(np.arange(4096), 1))
 
 
-@dataclass
+@bundle
 class MarkovChains(Stored, tag="markov-chains", keys="k log_chances"):
     k: int  # the order plus one
     log_chances: Ints  # (classes, 4**k + 1): of a word's last base, given the others

@@ -1,13 +1,12 @@
 """A table of weights for each word. A linear score is a sum of look-ups along the sequence."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from dnaclass.features.vocabulary import rows_of_words
 from dnaclass.features.words import STRETCH, read_words, reverse_complement
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Bytes, Floats, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import inlined, kernel, prefetch, unsigned
 
 _WIDE = 24  # from this many columns on, adding whole rows with vector instructions wins
@@ -15,7 +14,7 @@ _COUNT_FIRST = 4  # a record with this many words for each row is quicker to cou
 _NO_ROWS = np.empty(0, np.int32)
 
 
-@dataclass
+@bundle
 class WeightTable:
     """Weights are whole numbers, so that a sum is exact in any order and on either strand."""
 

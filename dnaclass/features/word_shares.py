@@ -1,7 +1,6 @@
 """Each word's share, and each base's, in the lead of one class over another."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,12 +8,13 @@ from dnaclass.features.blocks import FIRST_COLUMN, Blocks, count_block
 from dnaclass.formats.texts import Texts
 from dnaclass.numerics.attribution import Largest, Rivals, keep_if_large
 from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import heavy_kernel, prefetch, unsigned
 
 _MOST_CACHED = 100_000  # rows
 
 
-@dataclass
+@bundle
 class WordRule:
     """A class's cost is a constant less scale x the sum of merits[word, class] x the word's value.
 

@@ -1,11 +1,11 @@
 """A column of byte strings held as one array with offsets, not as Python objects."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from dnaclass.runtime.arrays import Bytes, Flags, Ints, Rows
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import heavy_kernel, inlined, kernel, unsigned
 
 TAB, LF, CR, SPACE = b"\t\n\r "
@@ -24,7 +24,7 @@ def as_array(raw: bytes | bytearray | Bytes) -> Bytes:
     return np.frombuffer(raw, np.uint8)
 
 
-@dataclass
+@bundle
 class Texts:
     """Text i is data[starts[i]:ends[i]]. Texts may overlap and leave gaps."""
 
@@ -69,6 +69,8 @@ class Texts:
 
     def joined(self, terminator: int = -1) -> Bytes:
         """All the texts in one new array, each followed by `terminator` if one is given."""
+        if terminator < 0 and len(self) and (self.starts[1:] == self.ends[:-1]).all():
+            return self.data[self.starts[0] : self.ends[-1]].copy()
         out = np.empty(self.sizes.sum() + (len(self) if terminator >= 0 else 0), np.uint8)
         _join(out, self.data, self.starts, self.ends, terminator)
         return out

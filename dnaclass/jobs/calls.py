@@ -1,7 +1,7 @@
 """Calls, and the steps that lead from a method's verdicts to what can be claimed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import TypeAlias
 
@@ -14,6 +14,7 @@ from dnaclass.formats.texts import Texts
 from dnaclass.labels.taxonomy import NO_TAXON, Taxonomy
 from dnaclass.numerics.confidence import NO_CLASS
 from dnaclass.runtime.arrays import Flags, Floats, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.lazy import lazy
 
 NOTES = ("tie", "no-data", "too-short", "low-confidence", "outlier", "mixed")
@@ -22,7 +23,7 @@ NO_NOTE = -1
 _MAJORITY = 0.5 + 1e-6
 
 
-@dataclass
+@bundle
 class Calls:
     """The answers for some rows."""
 

@@ -1,7 +1,6 @@
 """The columns in which calls are written: our own, QIIME 2's, or one for each rank."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from dnaclass.jobs.calls import NO_NOTE, NOTES, Calls
 from dnaclass.labels.taxonomy import NO_TAXON
 from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Array, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, require
 
 SCORE_DIGITS = 8
@@ -20,7 +20,7 @@ _CONFIDENCE_DIGITS = 7
 _Field = tuple[Column, Callable[[Calls], Texts | Array]]
 
 
-@dataclass
+@bundle
 class RowLayout:
     fields: list[_Field]
 

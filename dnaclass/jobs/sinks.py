@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,13 @@ from dnaclass.jobs.calls import Calls
 from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.work import Done
 from dnaclass.runtime.arrays import Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.settings import UNCLASSIFIED
 
 log = logging.getLogger("dnaclass")
 
 
-@dataclass
+@bundle
 class Sink:
     """`prepare` may run on any thread; `add` takes its results in the order of the input."""
 

@@ -1,16 +1,15 @@
 """The usual calibration: a softmax of one cost for each class."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from dnaclass.families.interface import FOREIGN, UNTESTED, Calibration, Verdicts
 from dnaclass.numerics.confidence import Softmax
 from dnaclass.numerics.limits import Limits
 from dnaclass.runtime.arrays import Floats, Ints
+from dnaclass.runtime.bundles import bundle
 
 
-@dataclass
+@bundle
 class CostCalibration(Calibration, tag="cost-calibration", keys="softmax posteriors row_limits"):
     softmax: Softmax
     gives_posteriors: bool = True  # rather than distances

@@ -10,9 +10,10 @@ from dnaclass.features.records import Records
 from dnaclass.features.word_shares import WordRule
 from dnaclass.formats.stored import Stored
 from dnaclass.runtime.arrays import Floats, Ints, Rows, groups_of
+from dnaclass.runtime.bundles import bundle
 
 
-@dataclass
+@bundle
 class Blend(Scorer, tag="blend", keys="scorers weights offsets"):
     """A weighted sum of scorers' costs, with an offset for each class. One scorer can tally."""
 
@@ -48,7 +49,7 @@ class Blend(Scorer, tag="blend", keys="scorers weights offsets"):
         return [replace(r, scale=r.scale * weight) for weight, s in parts for r in s.word_rules()]
 
 
-@dataclass
+@bundle
 class Band(Stored, tag="band", keys="least scorer calibration"):
     least: int  # the shortest record that it takes; the next band ends it
     scorer: Scorer
@@ -63,7 +64,7 @@ class Wanted:
     probabilities: bool = False
 
 
-@dataclass
+@bundle
 class Classifier(Stored, tag="classifier", keys="bands usual"):
     """Pairs go to the first band and whole files to the last, whose scorers can tally."""
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from dnaclass.formats.stored import Stored
 from dnaclass.runtime.arrays import Floats
+from dnaclass.runtime.bundles import bundle
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Measure(Stored, tag="measure", keys="scope records accuracy interval"):
     interval: list[float]  # of 95%
 
 
-@dataclass
+@bundle
 class Validation(
     Stored, tag="validation", keys="scheme fitted held_out trials bands ranks is_simulated"
 ):

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import IO, Self
 
 import numpy as np
@@ -19,13 +19,13 @@ from dnaclass.formats.outputs import open_output
 from dnaclass.formats.stored import Stored
 from dnaclass.formats.texts import Texts
 from dnaclass.labels.taxonomy import Taxonomy
-from dnaclass.model.archive import damaged, read_archive, write_archive
 from dnaclass.model.calibration import CostCalibration as CostCalibration  # a model may hold one
 from dnaclass.model.classifier import Classifier
 from dnaclass.model.facts import Note, Provenance, Validation
 from dnaclass.numerics.limits import Limits
 from dnaclass.numerics.plane import Plane
 from dnaclass.runtime.arrays import Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import Path
 
@@ -35,13 +35,13 @@ _KEYS = (
 )
 
 
-@dataclass
+@bundle
 class OutlierTest(Stored, tag="outlier-test", keys="chains limits"):
     chains: MarkovChains
     limits: Limits
 
 
-@dataclass(repr=False)
+@bundle
 class FittedModel(Stored, tag="model", keys=_KEYS):
     classes: list[str]
     ranks: list[str]  # their names, if the classes are lineages
@@ -107,6 +107,8 @@ class FittedModel(Stored, tag="model", keys=_KEYS):
         return self.classifiers[method]
 
     def write(self, file: IO[bytes]) -> None:
+        from dnaclass.model.archive import write_archive
+
         write_archive(file, FittedModel.like(self))
 
     def save(self, path: Path) -> None:
@@ -116,6 +118,8 @@ class FittedModel(Stored, tag="model", keys=_KEYS):
 
 
 def load_model(path: str) -> FittedModel:
+    from dnaclass.model.archive import damaged, read_archive
+
     model: FittedModel = read_archive(path)
     try:
         _check_parts_fit(model)

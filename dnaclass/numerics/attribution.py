@@ -1,17 +1,16 @@
 """Split the lead of a record's nearest class over the next among the features."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from dnaclass.numerics.rules import ClassMetricRule, Rule, SharedMetricRule
 from dnaclass.runtime.arrays import Floats, Ints, groups_of
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import inlined, kernel
 
 NO_COLUMN = -1
 
 
-@dataclass
+@bundle
 class Rivals:
     winners: Ints
     runners_up: Ints
@@ -39,7 +38,7 @@ def _find_rivals(costs: Floats, winners: Ints, runners_up: Ints, margins: Floats
     return 0
 
 
-@dataclass
+@bundle
 class Largest:
     """Each record's greatest contributions in size, in order. Shapes are (records, most)."""
 

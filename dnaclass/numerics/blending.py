@@ -1,17 +1,16 @@
 """Weigh several rules' costs into one, and say how good the probabilities then are."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from dnaclass.runtime.arrays import Floats, Ints
+from dnaclass.runtime.bundles import bundle
 
 _STEPS = 25
 _FARTHEST = 50.0  # in usual spreads; also stands for an infinite cost
 _SPREAD = 10.0  # of a coefficient before any record is seen, so that perfect calls keep it finite
 
 
-@dataclass
+@bundle
 class Blending:
     """Probabilities are softmax(-(sum of weights[i] x costs[i]) - offsets)."""
 

@@ -1,12 +1,12 @@
 """From costs to the nearest class and the probability that it is right."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from dnaclass.formats.stored import Stored
 from dnaclass.runtime.arrays import Flags, Floats, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import heavy_kernel, inlined, unsigned
 
 NO_CLASS = -1
@@ -18,14 +18,14 @@ _DECAYS = np.exp(-np.arange(_NEGLIGIBLE * _STEPS + 1) / _STEPS)
 _RIVALS = 32  # the classes beyond these do not matter when fitting
 
 
-@dataclass
+@bundle
 class Decision:
     nearest: Ints  # NO_CLASS where the costs are NaN
     confidence: Floats
     tied: Flags
 
 
-@dataclass
+@bundle
 class Softmax(Stored, tag="softmax", keys="lengths sharpness doubt"):
     """Probabilities are (1 - doubt) softmax(-sharpness x cost) + doubt / classes.
 

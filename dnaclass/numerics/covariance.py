@@ -1,6 +1,5 @@
 """From a scatter matrix to the map that whitens it, shrinking it where it is singular."""
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from dnaclass.numerics.moments import Scatter
 from dnaclass.numerics.rules import LinearMap, LowRankMap, MatrixMap
 from dnaclass.runtime.arrays import Flags, Floats, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.lazy import lazy
 
 _SINGLE_PRECISION_COLUMNS, _SINGLE_PRECISION_CELLS = 100, 500_000
@@ -17,7 +17,7 @@ _LEAST_SHRINKAGE = 1e-6
 _ROUNDING = 1e-11  # a spread below this share of a feature's size is rounding error
 
 
-@dataclass
+@bundle
 class Whitening:
     """For a covariance S, a map W with W W' = S^-1."""
 
@@ -32,7 +32,7 @@ class Whitening:
         return self.mapping.then(matrix)
 
 
-@dataclass
+@bundle
 class WideWhitening:
     """The same for S = D^-1 (I + R'R) D^-1 with few rows R, from their small Gram matrix R R'.
 
@@ -79,7 +79,7 @@ class WideWhitening:
 AnyWhitening: TypeAlias = Whitening | WideWhitening
 
 
-@dataclass
+@bundle
 class Whitener:
     """Whitens covariances over some columns, as (1 - weight) S + weight diag(target)."""
 

@@ -1,7 +1,6 @@
 """The rules that need only class means and covariances: Euclid, Mahalanobis, Fisher, LDA, QDA."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,11 +17,12 @@ from dnaclass.numerics.rules import (
 )
 from dnaclass.numerics.selection import forward_selection, independent_columns
 from dnaclass.runtime.arrays import Flags, Floats, Ints, groups_of
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import TrainOptions
 
 
-@dataclass
+@bundle
 class Recipe:
     """What stays the same from fold to fold."""
 

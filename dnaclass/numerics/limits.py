@@ -1,17 +1,17 @@
 """Limits below which a record fits its class worse than nearly all held-out records did."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from dnaclass.formats.stored import Stored
 from dnaclass.runtime.arrays import Flags, Floats, Ints
+from dnaclass.runtime.bundles import bundle
 
 _MOST_FOR_A_GUARD = 0.005
 
 
-@dataclass
+@bundle
 class Limits(Stored, tag="limits", keys="lengths limits"):
     lengths: list[float]
     limits: Floats  # (statistics, lengths)

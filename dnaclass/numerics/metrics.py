@@ -1,17 +1,17 @@
 """Measures of agreement between true and predicted classes."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from dnaclass.runtime.arrays import Flags, Floats, Ints
+from dnaclass.runtime.bundles import bundle
 
 CONFIDENCE_BINS = 100
 _CALIBRATION_BINS = 10
 
 
-@dataclass
+@bundle
 class Agreement:
     """The margins and the diagonal of a confusion matrix, which is all that these measures need."""
 

@@ -1,16 +1,15 @@
 """The plane in which records are drawn."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from dnaclass.formats.stored import Stored
 from dnaclass.runtime.arrays import Floats, Ints, groups_of, product
+from dnaclass.runtime.bundles import bundle
 
 _POWER_STEPS = 40
 
 
-@dataclass
+@bundle
 class Plane(Stored, tag="plane", keys="origin axes variates points labels"):
     origin: Floats  # (features,)
     axes: Floats  # (features, 2)

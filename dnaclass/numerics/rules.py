@@ -4,7 +4,6 @@ A cost is a squared distance plus the class's offset. For Bayes rules the offset
 twice the log posterior, up to a constant. A class that the fit never saw has an infinite offset.
 """
 
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import Self, TypeAlias
@@ -14,6 +13,7 @@ import numpy as np
 from dnaclass.formats.stored import State, Stored
 from dnaclass.numerics.distances import LowRank, NonZeros, Triangular, among_many, in_tiles
 from dnaclass.runtime.arrays import Floats, product
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import kernel, unsigned
 from dnaclass.runtime.lazy import lazy
 
@@ -21,7 +21,7 @@ _FEW_FEATURES, _MANY_FEATURES, _MANY_CLASSES = 20, 100, 16
 _LEAST_STRETCH = -0.99  # beyond this, LowRank's subtraction would lose too many digits
 
 
-@dataclass
+@bundle
 class MatrixMap(Stored, tag="matrix-map", keys="matrix"):
     """x -> x W."""
 
@@ -49,7 +49,7 @@ class MatrixMap(Stored, tag="matrix-map", keys="matrix"):
         return self.matrix @ matrix
 
 
-@dataclass
+@bundle
 class LowRankMap(Stored, tag="low-rank-map", keys="scale basis stretch"):
     """x -> x W for W = diag(scale) (I + V diag(stretch) V'), which is never formed."""
 
@@ -79,7 +79,7 @@ def squared_norms(rows: Floats) -> Floats:
     return np.einsum("...i,...i->...", rows, rows)  # type: ignore[no-any-return]
 
 
-@dataclass
+@bundle
 class SharedMetricRule(Stored, tag="shared-metric", keys="origin mapping centres offsets"):
     """Map the features once, and take the distance to each class's centre there."""
 
@@ -111,7 +111,7 @@ class SharedMetricRule(Stored, tag="shared-metric", keys="origin mapping centres
         return costs
 
 
-@dataclass
+@bundle
 class ClassMetricRule(Stored, tag="class-metric", keys="means mappings offsets"):
     """Each class measures distance by its own covariance."""
 

@@ -1,7 +1,7 @@
 """Hold out, fit and calibrate the learners of a lineup, and measure how they did."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from dnaclass.model.facts import Measure
 from dnaclass.numerics.confidence import POSTERIOR
 from dnaclass.numerics.limits import Limits
 from dnaclass.runtime.arrays import Flags, Ints, Rows
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.progress import progress
 from dnaclass.runtime.resources import require_memory
 from dnaclass.training import search
@@ -43,7 +44,7 @@ def scored_among(examples: Examples, data: SpooledSet) -> Examples:
     return at_most(examples, max(_LEAST_SCORED, _SCORED_CELLS // len(data.classes)), data.plan.seed)
 
 
-@dataclass
+@bundle
 class Fit:
     """One method, and for each of its bands the held-out costs in each view."""
 

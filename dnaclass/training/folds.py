@@ -3,13 +3,12 @@
 A unit is a set of records that share a fold: identical sequences, a group, the pieces of a record.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from dnaclass.errors import DnaclassError
 from dnaclass.features.examples import Examples
 from dnaclass.runtime.arrays import Flags, Ints, scrambled
+from dnaclass.runtime.bundles import bundle
 from dnaclass.settings import TrainOptions
 
 DEFAULT_FOLDS = 5
@@ -73,7 +72,7 @@ def _joined(keys: Ints, groups: Ints) -> Ints:
     return np.unique(components[:count], return_inverse=True)[1]
 
 
-@dataclass
+@bundle
 class FoldPlan:
     count: int
     scheme: str

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from dnaclass.model.facts import Provenance, Result, Validation
 from dnaclass.model.fitted import FittedModel
 from dnaclass.numerics.plane import Plane
 from dnaclass.runtime.arrays import BATCH_CELLS, row_slices
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.progress import progress
 from dnaclass.runtime.threads import ordered_map, single_threaded_blas
 from dnaclass.settings import TrainOptions, listed
@@ -38,7 +39,7 @@ _WORTH_CUTTING = 5_000
 _ESTIMATION_OPTIONS = ("prior", "covariance", "estimator", "nu", "tol", "shrinkage", "select")
 
 
-@dataclass
+@bundle
 class Training:
     model: FittedModel
     primary: Fit

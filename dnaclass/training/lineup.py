@@ -1,6 +1,6 @@
 """Decide which learners serve which lengths: as the options name them, or by --auto."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from dnaclass.errors import TooLargeError
 from dnaclass.families import registry
@@ -8,13 +8,14 @@ from dnaclass.families.interface import Family, Learner, TrainingSet
 from dnaclass.families.registry import families, family_of, methods_of
 from dnaclass.model.facts import Trial
 from dnaclass.numerics.blending import Blending
+from dnaclass.runtime.bundles import bundle
 from dnaclass.training import search
 from dnaclass.training.search import LONG, SHORT, USUAL, Entry
 
 _BAND_NAMES = {SHORT: "shorter", USUAL: "usual", LONG: "longer"}
 
 
-@dataclass
+@bundle
 class Post:
     """The learners of the records from `least` bases on."""
 
@@ -24,7 +25,7 @@ class Post:
     blending: Blending | None = None  # unless one learner's costs serve as they are
 
 
-@dataclass
+@bundle
 class Lineup:
     """For each method, one post for all lengths or one for each band."""
 

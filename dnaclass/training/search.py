@@ -5,7 +5,7 @@ The same search picks the scorers of --auto, and the strand and the penalty of a
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import compress
 
 import numpy as np
@@ -18,6 +18,7 @@ from dnaclass.features.examples import Examples
 from dnaclass.model.facts import Trial
 from dnaclass.numerics.blending import Blending, blending
 from dnaclass.runtime.arrays import Floats, scrambled
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.lazy import lazy
 from dnaclass.runtime.progress import progress
 from dnaclass.runtime.threads import available_cpus, ordered_map
@@ -46,7 +47,7 @@ _INNER_FOLDS = 4
 _MOST_AT_ONCE = 3  # each may hold a large matrix
 
 
-@dataclass(eq=False)
+@bundle
 class Entry:
     """A candidate at its best penalty, with its costs and losses in each band that was judged."""
 

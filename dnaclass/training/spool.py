@@ -1,7 +1,6 @@
 """A temporary copy of the whole records, which lets training read them more than once."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from typing import IO
 
@@ -39,6 +38,8 @@ class Spool:
         self._batches.append((source, [a if is_held else self._written(a) for a in arrays]))
 
     def _written(self, array: Array) -> tuple[str, tuple[int, ...], int]:
+        import tempfile  # only large inputs pay for it
+
         folder = tempfile.tempdir or os.environ.get("TMPDIR", "/tmp")
         with writing(f"a temporary file in {folder} (TMPDIR names another folder)"):
             self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
