@@ -266,6 +266,19 @@ class TestChoice:
         ]
         assert method_for(fasta(records)) != "references"
 
+    @pytest.mark.parametrize(("length", "stray"), [(2_500, 0), (600, 15_000)])
+    def test_long_genes_and_a_stray_genome_stay_whole(self, length, stray):
+        rng = random.Random(0)
+        gene = random_dna(length, rng=rng)
+        genes = [mutated(gene, 0.08, rng) for _ in range(12)]
+        references = [random_dna(stray, rng=rng) + genes[0], *genes[1:]]
+        assert (
+            method_for(fasta((f"r{n} class=S{n}", g) for n, g in enumerate(references)))
+            == "references"
+        )
+        found = classified("m", enumerate(genes))
+        assert [row["class"] for row in found] == [f"S{n}" for n in range(12)]
+
     def test_it_can_be_named_for_any_sequences_but_no_table(self):
         unrelated = labelled_fasta({"A": 0.3, "B": 0.7}, count=3)
         assert method_for(unrelated, "--method", "references") == "references"

@@ -134,6 +134,8 @@ class ReferenceLearner(Learner):
 
 
 class References(Family):
+    keeps_genes_whole = True
+
     def named(self, methods: list[str], data: TrainingSet) -> list[Candidate]:
         return [Candidate(METHOD, "the nearest references", lambda each: [ReferenceLearner(each)])]
 
