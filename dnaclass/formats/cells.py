@@ -15,13 +15,15 @@ _COUNT = re.compile(r"([0-9]{1,18})(?:\.0*)?")
 _SERIAL_NAME = re.compile(r"no\.|nr\.?|idx|#|№|.*([序编編行学]|样[品本])[号號]", re.IGNORECASE)
 # These may name a measurement too.
 _ID_LIKE_NAME = re.compile(
-    r"(.*[\s_.])?(no|nr|id)\.?|index|row|obs|s/n|sample|case|subject|patient", re.IGNORECASE
+    r"(.*[\s_.])?(no|nr|id)\.?|(row[\s_.]?)?num(ber)?|index|row|obs|s/n|sample|case|subject|patient",
+    re.IGNORECASE,
 )
 _SEQUENCE_NAME = re.compile(r"((dna|rna|nt)[\s_.]?)?seq(uence)?s?|dna|(DNA)?序列", re.IGNORECASE)
 _CODES = re.compile(r"[-.~?\sACGTUNRYSWKMBDHVX]+", re.IGNORECASE)
 _LONG_WORD = re.compile(r"[A-Za-z]{15}")
 _BASE = re.compile("[ACGTUNacgtun]")
 _LEAST_BASES = 10  # in a column that is not called a sequence; genotypes and codons are shorter
+_TELLING_TIES = 7  # where as many are expected, there is none less than once in 1,000 times
 _KNOWN_NAMES = frozenset(["id", "class", "label"])
 
 
@@ -83,10 +85,17 @@ def numbers_rows(name: str, cells: list[str], is_first: bool) -> bool:
         return True
     if set(steps) in ({1}, {-1}):
         return is_long or (is_first and min(numbers) <= 1)
-    if not (is_long and (is_first or is_named)):
-        return False
-    is_dense = is_distinct and min(numbers) <= 3 and max(numbers) <= 1.5 * len(numbers)
-    return steps.count(1) >= 0.75 * len(steps) or (is_dense and len(numbers) >= 8)
+    mostly_counts = is_long and steps.count(1) >= 0.75 * len(steps)
+    if not (is_first or is_named):
+        return mostly_counts and is_distinct and len(numbers) >= 8
+    return mostly_counts or (is_distinct and _are_shuffled_counts(numbers))
+
+
+def _are_shuffled_counts(distinct: list[int]) -> bool:
+    """So many measurements in so narrow a range would have had ties."""
+    count, low, high = len(distinct), min(distinct), max(distinct)
+    expected_ties = count * (count - 1) / (2 * (high - low + 1))
+    return expected_ties >= _TELLING_TIES or (count >= 8 and low <= 3 and high <= 1.5 * count)
 
 
 def is_header(first: list[str], rows: list[list[str]]) -> bool:
