@@ -95,6 +95,19 @@ def test_each_kind_of_table(path):
         (f"x a strain; its name\t{FAMILY.replace(';', '; ')}", FAMILY),
         ("x\tRoot;Bacteria;P;C;Subidae;Oales;Subineae;Faceae;G", "Bacteria;P;C;Oales;Faceae;G"),
         ("Bacteria;", "Bacteria"),
+        (
+            'S1 a clone; K2\tLineage=Root;rootrank;Bacteria;domain;"P";phylum;C;class;Subidae;'
+            "subclass;O;order;F;family;unclassified_F;",
+            "Bacteria;P;C;O;F",
+        ),
+        (
+            "M1.1.<1.>658\troot_1;superkingdom_Eukaryota_2759;phylum_P_6;class_C_7;subclass_S_8;"
+            "order_O_9;family_F_10;genus_G_11;species_G alba_12",
+            "Eukaryota;P;C;O;F;G;G alba",
+        ),
+        (f"A1.1.9 {FAMILY};Bacillus;Homo sapiens (human)", f"{FAMILY};Bacillus"),
+        ("A1.1.9 Bacteria;P;C;Chloroplast;Zea mays", "Bacteria;P;C;Chloroplast"),
+        (f"A1.1.9 {FAMILY};Aus-Bus;Bus albus K-12", f"{FAMILY};Aus-Bus;Bus albus"),
     ],
 )
 def test_headers_of_other_releases(header, lineage):

@@ -1,9 +1,10 @@
 """Labels that headers carry: tags, and the lineages of reference databases."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from dnaclass.formats.rank_names import rank_called
 from dnaclass.labels.ladder import USUAL
 from dnaclass.labels.lineages import DOMAINS
 from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
@@ -13,7 +14,7 @@ _TAG = re.compile(
     r'(?:^|[\s|;\[])(?:class|label)=(?:"([^"]*)"|((?:(?![;,](?:\w+=|\s|$))[^\s|\]])+))'
 )
 _KNOWN_TOP = rf"(?:Root|cellular[ _]organisms|{'|'.join(DOMAINS)})\b"
-_TOP = re.compile(_KNOWN_TOP)
+_TOP = re.compile(rf"{_KNOWN_TOP}|[a-z]+__")
 _THREE_NAMES = re.compile(r"[^\s;=,]+; ?[^;=,]+; ?[^;=]+(?:;|$)")
 _ATTRIBUTES = re.compile(r"[\s;]\[?\w+=")  # `;size=3` or ` [ssu_len=300]`, after a lineage
 _BINOMIAL = re.compile(r"(?:Candidatus )?\[?([A-Z][\w-]+)\]? [a-z][\w.-]*")
@@ -54,8 +55,24 @@ def _silva_ranks(lineage: str) -> str:
         genus = path.pop()
     else:
         genus = path[-1] if len(path) == above_genus + 1 and path[0] != "Eukaryota" else ""
+    if species and path[0] != "Eukaryota" and species[1] not in genus:
+        species = None  # the name of a host, or of a misidentified strain
     path = (path + [""] * above_genus)[:above_genus]
     return ";".join([*path, genus, species[0] if species else ""])
+
+
+def _with_prefixes(ranks_and_names: Iterable[tuple[str, str]]) -> str:
+    return ";".join(f"{rank}__{name}" for rank, name in ranks_and_names if rank_called(rank))
+
+
+def _rdp_ranks(lineage: str) -> str:
+    """In RDP's full release, each name is followed by its rank."""
+    fields = lineage.split(";")
+    return _with_prefixes(zip(fields[1::2], fields[::2], strict=False))
+
+
+def _midori_ranks(lineage: str) -> str:
+    return _with_prefixes(re.findall(r";([a-z]+)_([^;]+)_\d+(?=;|$)", lineage))
 
 
 class _Style(NamedTuple):
@@ -71,6 +88,8 @@ _STYLES = (
     _Style("UNITE", re.compile(rf"\|{_PREFIXED}"), True),
     _Style("GTDB or Greengenes", re.compile(rf"(?:^|[\s;=]){_PREFIXED}"), True),
     _Style("SILVA", re.compile(r"^\w+\.\d+\.\d+ ([^\t;]+;[^\t]*)$"), mend=_silva_ranks),
+    _Style("RDP", re.compile(r"[\s=](Root;rootrank;.*)"), mend=_rdp_ranks),
+    _Style("MIDORI", re.compile(r"[\s#](root_1;(?:[^;]*;)*?phylum_.*)"), mend=_midori_ranks),
     _Style("RDP", re.compile(r"\t(?:Lineage=)?([^\s;]+;[^\t]*)$")),
     _Style("ID, then lineage", re.compile(rf"^(?!{_KNOWN_TOP})[^\s;]+[;|]({_KNOWN_TOP};.*)")),
     _Style("DADA2", re.compile(r"^([^\s;|]+;[^\t]*)$")),
