@@ -217,3 +217,13 @@ def test_tabix_indexes_compressed_bed():
     subprocess.run(["tabix", "-p", "bed", "x.bed.gz"], check=True)
     found = subprocess.run(["tabix", "x.bed.gz", "chr1:59001-59010"], capture_output=True)
     assert (found.stdout, found.stderr) == (b"chr1\t59000\t59010\tA\n", b"")
+
+
+def test_the_name_chooses_the_format_of_ranks():
+    call(
+        "train", write("s.fa", ">a class=A\nAAT\n>b class=A\nATT\n>c class=B\nGC\n>d class=B\nGGC")
+    )
+    for name in ("r.csv", "r.xlsx"):
+        assert "Warning" not in call("classify", "s.fa", "--format", "ranks", "-o", name).stderr
+    assert Path("r.csv").read_text().startswith("id,class\na,A\n")
+    assert next(openpyxl.load_workbook("r.xlsx").active.values) == ("id", "class")

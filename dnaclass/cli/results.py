@@ -35,7 +35,8 @@ WriteSummary: TypeAlias = Callable[[dict[str, Any], Iterable[Paragraph] | None],
 
 _TABLES = ("tsv", "csv", "xlsx", "jsonl", "json", "markdown", "latex")
 _INTERVALS = ("bed", "bedgraph")
-_TSV_KINDS = (*_INTERVALS, "kraken", "qiime", "ranks")
+_TSV_KINDS = (*_INTERVALS, "kraken")
+_LAYOUTS = ("qiime", "ranks")  # they choose the columns, and the name chooses the format
 _PLOTS = ("png", "svg", "pdf")
 _WRITERS = {"table": AlignedWriter, "xlsx": WorkbookWriter}
 _FACT_COLUMNS = ("key", "row", "column", "value")
@@ -63,7 +64,7 @@ def _format(chosen: str | None, path: str | None, usual: str, known: Sequence[st
         raise _misnamed(path, known)
     format = chosen or named or usual
     require(format != "xlsx" or not goes_to_terminal(path), "a workbook needs a file: -o NAME.xlsx")
-    if named and named != format and not (named == "tsv" and format in _TSV_KINDS):
+    if named and format not in (named, *_LAYOUTS, *_TSV_KINDS * (named == "tsv")):
         conflict = f"--format {format} is not what the name {path} says"
         require("xlsx" not in (named, format), f"{conflict}. Change one of them")
         terminal.warn(f"{conflict}.")
@@ -85,6 +86,8 @@ def open_rows(
     output: str | None, columns: Sequence[Column], format: str, no_header: bool = False
 ) -> Iterator[RowWriter]:
     """If the reader of the rows leaves before their end, the run ends with BrokenPipeError."""
+    if format in _LAYOUTS:
+        format = named_format(output) or "tsv"
     with (
         open_output(output, in_blocks=format in _INTERVALS) as file,
         terminal.progress_bar(not goes_to_terminal(output)),
