@@ -53,7 +53,7 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         fragment: int | None = None,
         method: str | Sequence[str] = (),
         covariance: str = "class",
-        prior: str | Mapping[Any, float] = "proportional",
+        prior: str | Mapping[Any, float] | Sequence[float] = "proportional",
         estimator: str = "moment",
         nu: float = 5.0,
         tol: float = 1e-4,
@@ -73,10 +73,7 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.seed, self.threads = seed, threads
 
     def fit(self, X: Any, y: Any) -> Self:
-        # Grids made with NumPy hold its scalars.
-        options = {
-            k: v.item() if isinstance(v, np.generic) else v for k, v in self.get_params().items()
-        }
+        options = self._options()
         if (sequences := _sequences_in(X)) is None:
             numbers, y = validate_data(self, X, y, dtype=np.float64)
             source, options["columns"] = self._table(numbers), self._columns()
@@ -95,12 +92,24 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(self.prior, Mapping):
             name_of = dict(zip(self.classes_.tolist(), names, strict=True))
             options["prior"] = {name_of.get(k, str(k)): p for k, p in self.prior.items()}
+        elif not isinstance(self.prior, str):
+            check_consistent_length(names, self.prior)
+            options["prior"] = dict(zip(names, self.prior, strict=True))
         with _as_value_errors():
             self.model_ = api.train(source, labels=[names[code] for code in codes], **options)
         # A class with no usable record is missing from the model.
         place_of = {name: place for place, name in enumerate(names)}
         self._places = {name: place_of[name] for name in self.model_.classes}
         return self
+
+    def _options(self) -> dict[str, Any]:
+        """Those that were set, since training warns of any that is given and has no effect."""
+        usual = DnaClassifier().get_params()
+        return {
+            name: value.item() if isinstance(value, np.generic) else value  # from a NumPy grid
+            for name in usual
+            if (value := getattr(self, name)) is not None and str(value) != str(usual[name])
+        }
 
     def predict(self, X: Any) -> Array:
         """The nearest class, which is never refused. With no data, it is the likeliest a priori."""

@@ -71,3 +71,10 @@ def test_a_record_with_no_data_gets_the_priors():
 def test_every_column_is_a_feature():
     table = pd.DataFrame({"id": range(20), "length": np.arange(20) % 3})
     assert len(DnaClassifier().fit(table, LABELS).model_.space.names) == 2
+
+
+def test_priors_in_order_and_no_warning_of_options_left_alone(caplog):
+    DnaClassifier().fit(NUMBERS, SPECIES)
+    assert not caplog.records
+    fitted = DnaClassifier(method="lda", prior=[0.5, 0.3, 0.2]).fit(NUMBERS, SPECIES)
+    assert list(fitted.model_.priors) == pytest.approx([0.5, 0.3, 0.2])
