@@ -191,6 +191,18 @@ def test_one_feature_shows_densities_that_cross_at_the_boundary():
     assert np.nanmax(first[:, 1]) == pytest.approx((2 * np.pi * 2.5) ** -0.5, rel=1e-4)
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_selected_features_are_drawn_on_their_own_axes(count):
+    iris = ROOT / "data" / "iris.csv"
+    model = dnaclass.train(iris, label_column="Species", method="lda", select=count)
+    [axes], _ = drawn(classified(model, iris), [])
+    names = ["Petal.Length", "Sepal.Width" if count == 2 else "Density"]
+    assert [axes.get_xlabel(), axes.get_ylabel()] == names
+    points = np.vstack([c.get_offsets() for c in axes.collections if "training" in c.get_label()])
+    for column, name in enumerate(names[:count]):
+        assert sorted(points[:, column]) == pytest.approx(sorted(pd.read_csv(iris)[name]))
+
+
 def test_the_page_lists_the_answers(contest):
     html = page(compared(contest, QUERIES[0]))
     assert "<td>fisher</td><td>A</td><td>22, 23, 25, 27, 29, 34, 35, 36, 37</td>" in html

@@ -15,15 +15,28 @@ _PROBES = np.array([[0.0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1]])
 def own_axes(model: FittedModel) -> list[str]:
     """The features, if they are few enough to be drawn as they are."""
     features = model.drawn_scorer.features
-    return features.names if features and len(features.names) <= 2 else []
+    names = (model.anatomy.selected or features.names) if features else []
+    if not 0 < len(names) <= 2:
+        return []
+    # The training records are kept only as points in the plane.
+    axes, own = model.plane.axes, _unit_vectors(model, names)
+    is_kept = np.allclose(axes @ (np.linalg.pinv(axes) @ own), own)
+    return names if is_kept or not model.anatomy.selected else []
+
+
+def _unit_vectors(model: FittedModel, names: list[str]) -> Floats:
+    axes = np.zeros((len(model.plane.origin), 2))
+    axes[[model.anatomy.features.index(name) for name in names], range(len(names))] = 1
+    return axes
 
 
 def plane_of(model: FittedModel) -> Plane:
-    plane, count = model.plane, len(own_axes(model))
-    if not count:
+    plane, names = model.plane, own_axes(model)
+    if not names:
         return plane
-    values, axes = plane.origin + plane.points @ np.linalg.pinv(plane.axes), np.eye(count, 2)
-    return Plane(np.zeros(count), axes, 0, values @ axes, plane.labels)
+    axes = _unit_vectors(model, names)
+    points = plane.origin @ axes + plane.points @ (np.linalg.pinv(plane.axes) @ axes)
+    return Plane(np.zeros(len(axes)), axes, 0, points, plane.labels)
 
 
 @dataclass

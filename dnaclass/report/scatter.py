@@ -103,7 +103,7 @@ class Scatter:
 
     def _densities(self, axes: Axes, named: Array) -> str:
         values, labels = self.plane.points[:, 0], self.plane.labels
-        means = self.model.anatomy.means[:, 0]
+        means = self.plane.place(self.model.anatomy.means)[:, 0]
         is_pooled = all(found.is_linear for found in self.slices.values())
         spreads = _spreads(values - means[labels], labels, len(means), is_pooled)
         ends = np.concatenate([self._points[:, 0], means - 3 * spreads, means + 3 * spreads])
