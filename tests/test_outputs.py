@@ -156,7 +156,8 @@ class TestFeaturesKeepLabels:
         plain, tagged = write("p", ">a\nACGT\n"), write("t", ">b class=B\nAC\n>c\nGT\n")
         assert self.labels(plain) == [None]
         assert self.labels(plain, tagged) == ["", "B", ""]
-        assert self.labels("X=p", plain) == ["X", ""]
+        assert self.labels("X=p", plain) == ["X", "p"]
+        assert self.labels(plain, write("q.fa", ">d\nAC\n")) == ["p", "q"]
         assert self.labels(plain, "--labels", write("l.tsv", "id\tclass\na\tY\n")) == ["Y"]
 
 

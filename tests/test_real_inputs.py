@@ -99,6 +99,22 @@ class TestRowNumbers:
         write("t.csv", saved([["dry index", "x", "y", "class"], *body]))
         assert features_trained("t.csv")[0] == ["dry index", "x", "y"]
 
+    @pytest.mark.parametrize(
+        ("numbers", "place", "is_feature"),
+        [
+            (random.Random(1).sample(range(1, 1201), 1200), 0, False),
+            (random.Random(1).sample(range(51, 151), 100), 0, False),
+            ([n for n in range(1, 40) if n % 9], 2, False),
+            (random.Random(1).sample(range(10_000), 100), 0, True),
+            ([*range(1, 13)] * 4, 2, True),
+        ],
+    )
+    def test_in_a_table_that_was_sorted_or_cut(self, numbers, place, is_feature):
+        table = [["x", "y", "class"], *(BODY[i % len(BODY)][1:] for i in range(len(numbers)))]
+        cells = zip(table, ["Lfd", *numbers], strict=True)
+        write("t.csv", saved([[*row[:place], n, *row[place:]] for row, n in cells]))
+        assert ("Lfd" in features_trained("t.csv")[0]) == is_feature
+
     def test_beside_an_id_and_text(self):
         body = [[*row, n, f"2024-01-{n:02}", "ACGTACGTACGT"] for n, row in enumerate(BODY, 1)]
         names, said = features_trained(write("t", saved([[*TABLE[0], "n", "day", "tag"], *body])))
@@ -340,3 +356,9 @@ def test_a_stray_quote_is_refused_before_the_rest_is_read():
 def test_methods_are_completed_after_a_comma():
     words = {"COMP_WORDS": "dnaclass train --method lda,q", "COMP_CWORD": "3"}
     assert "lda,qda" in run(env={"_DNACLASS_COMPLETE": "bash_complete", **words}).stdout
+
+
+def test_tags_in_a_chosen_column_of_ids():
+    body = [[dna, f"s{n} class={name}"] for n, (dna, name) in enumerate(LABELLED)]
+    call("train", write("t.csv", saved([["sequence", "name"], *body])), "--id-column", "name")
+    assert dnaclass.load("model.dnaclass").classes == ["0", "1"]

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Any
 
 from dnaclass.errors import DnaclassError, clipped
 from dnaclass.formats.batch import SequenceBatch
+from dnaclass.formats.extensions import file_stem
 from dnaclass.formats.stream import Stream
 
 _SIGNATURES = re.compile(
@@ -65,7 +65,7 @@ def _names(record: Any, path: str) -> tuple[str, str]:
     """The ID and the description. A trace with no sample name takes its file's."""
     name = record.id
     if name in ("", "<unknown id>"):
-        name = os.path.splitext(os.path.basename(path))[0]
+        name = file_stem(path)
     said = record.description not in ("", record.id, "<unknown description>")
     return name, record.description if said else ""
 

@@ -4,6 +4,7 @@ import codecs
 import os
 
 from dnaclass.errors import DnaclassError
+from dnaclass.formats.extensions import without_extensions
 from dnaclass.formats.stream import Source
 
 _LETTERS = b"ACGTUNRYSWKMBDHVXacgtunryswkmbdhvx- \t\r\n"
@@ -25,4 +26,4 @@ def bare_record(source: Source, path: str, text: bytes) -> tuple[str, str, bytes
             "`>name` before each sequence."
         )
     place = path.removeprefix(os.path.join(source.folder or "", ""))
-    return os.path.splitext(place)[0], "", b"".join(lines)
+    return without_extensions(place), "", b"".join(lines)

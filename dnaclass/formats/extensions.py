@@ -44,6 +44,16 @@ def plain_extension(path: str | None) -> str:
     return os.path.splitext((path or "").lower().removesuffix(compression(path)))[1]
 
 
+def file_stem(path: str) -> str:
+    """`x` for both `a/x.fa` and `a/x.fa.gz`."""
+    return os.path.basename(without_extensions(path))
+
+
+def without_extensions(path: str) -> str:
+    stem = os.path.splitext(path)[0]
+    return os.path.splitext(stem)[0] if compression(path) else stem
+
+
 def named_format(path: str | None) -> str | None:
     """None for a name that promises nothing, such as `calls` or `calls.txt`."""
     return _FORMATS.get(plain_extension(path))

@@ -39,10 +39,7 @@ class Tabulation:
         )  # a pipe cannot be read again
         files = (source for source in sources[1:_SEARCHED_FILES] if os.path.isfile(source.path))
         starts = chain(first, (pair for file in files for pair in islice(_batches([file]), 1)))
-        if any(source.label or source.folder_class for source in sources) or any(
-            LabelFinder(options).labels(*start) for start in starts
-        ):
-            self._finder = LabelFinder(options)
+        self._finder = LabelFinder.of(sources, starts, options)
 
     def columns(self) -> list[Column]:
         features = Column.reals(self._space.names, _FEATURE_DIGITS)

@@ -1,13 +1,12 @@
 """Where labels are unclear, the commands that would settle it."""
 
-import os
 import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
 
 from dnaclass.errors import DnaclassError, some
-from dnaclass.formats.extensions import COMPRESSIONS
+from dnaclass.formats.extensions import file_stem
 from dnaclass.formats.stream import Source
 from dnaclass.formats.table_layout import Layout
 from dnaclass.formats.texts import Texts
@@ -60,7 +59,7 @@ class Advice:
             f"{start} {paths} {option}" + (why and f"  # {why}") for option, why in choices.items()
         ]
         if len(sources) > 1 or self._command == "evaluate":
-            names = [source.label or file_label(source) for source in sources]
+            names = [source.label or file_stem(source.path) for source in sources]
             if len(set(names)) < len(names):
                 names = [f"NAME{number}" for number in range(1, len(names) + 1)]
             named = (f"{name}={s.path}" for name, s in zip(names, sources, strict=True))
@@ -77,8 +76,3 @@ def _could_be_classes(labels: Counter[str]) -> bool:
 def repeat(values: Counter[str]) -> bool:
     """Whether most records share their value with another, as labels do."""
     return 2 * sum(count for count in values.values() if count > 1) > values.total()
-
-
-def file_label(source: Source) -> str:
-    stem, extension = os.path.splitext(os.path.basename(source.path))
-    return os.path.splitext(stem)[0] if extension.lower() in {*COMPRESSIONS, ".bgz"} else stem

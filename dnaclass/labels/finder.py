@@ -1,19 +1,38 @@
 """The labels that records happen to have, for jobs that pass them on and need none."""
 
+from collections.abc import Iterable, Sequence
+
 from dnaclass.formats.batch import Batch
+from dnaclass.formats.extensions import file_stem
 from dnaclass.formats.stream import Source
 from dnaclass.formats.texts import Texts
-from dnaclass.labels.guesses import RepeatedField
+from dnaclass.labels.guesses import RepeatedField, names_tell_apart
 from dnaclass.labels.labeller import stated_sources
 from dnaclass.labels.protocol import Unlabelled
 from dnaclass.settings import LabelOptions
 
 
 class LabelFinder:
-    """Give it the batches in order, from one thread. File names are not taken for labels."""
+    """Give it the batches in order, from one thread."""
 
-    def __init__(self, options: LabelOptions | None = None) -> None:
-        self._sources = [*stated_sources(options or LabelOptions()), RepeatedField()]
+    def __init__(self, options: LabelOptions, by_file: bool = False) -> None:
+        self._sources, self._by_file = [*stated_sources(options), RepeatedField()], by_file
+
+    @classmethod
+    def of(
+        cls,
+        sources: Sequence[Source],
+        starts: Iterable[tuple[Source, Batch]],
+        options: LabelOptions,
+    ) -> "LabelFinder | None":
+        """None if there are no labels. As in training, file names are the last resort."""
+        if any(source.folder_class for source in sources) or any(
+            cls(options).labels(source, batch) for source, batch in starts if not source.label
+        ):
+            return cls(options)
+        bare = [source for source in sources if not source.label]
+        by_file = len(sources) > 1 and names_tell_apart(bare)
+        return cls(options, by_file) if by_file or len(bare) < len(sources) else None
 
     def labels(self, source: Source, batch: Batch) -> Texts | None:
         """Each record's label as it is written, empty where it has none. None if none has any."""
@@ -21,4 +40,4 @@ class LabelFinder:
         for each in self._sources:
             if found := each.read(records):
                 return Texts.of(found.texts)[found.places]
-        return None
+        return Texts.of([file_stem(source.path)])[0 * batch.numbers] if self._by_file else None

@@ -9,7 +9,9 @@ from collections import Counter
 
 import numpy as np
 
-from dnaclass.labels.advice import Advice, file_label, repeat
+from dnaclass.formats.extensions import file_stem
+from dnaclass.formats.stream import Source
+from dnaclass.labels.advice import Advice, repeat
 from dnaclass.labels.headers import matches
 from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
 from dnaclass.settings import MAX_CLASSES
@@ -50,14 +52,12 @@ class FileNames(LabelSource):
             return None
         self._advice.note(records.headers)
         self._fields.setdefault(records.source.name, _Fields()).add(records)
-        return Found.for_all("the file names", file_label(records.source), records)
+        return Found.for_all("the file names", file_stem(records.source.path), records)
 
     def finish(self) -> list[str]:
         self._refuse_labelled_headers()
         sources = [source for source in self._advice.sources if source.name in self._fields]
-        places = {(os.path.dirname(source.path), file_label(source)) for source in sources}
-        is_nameless = any(_NOT_A_FILE.match(source.path) for source in sources)
-        if is_nameless or len(places) > len({label for _, label in places}):
+        if not names_tell_apart(sources):
             raise self._advice.unclear("the file names do not tell the classes apart")
         return []
 
@@ -76,6 +76,12 @@ class FileNames(LabelSource):
                 raise self._advice.unclear(
                     f"the headers of {name} seem to hold labels, but those of other files do not"
                 )
+
+
+def names_tell_apart(sources: list[Source]) -> bool:
+    places = {(os.path.dirname(source.path), file_stem(source.path)) for source in sources}
+    is_nameless = any(_NOT_A_FILE.match(source.path) for source in sources)
+    return not is_nameless and len(places) == len({label for _, label in places})
 
 
 def _look_like_labels(fields: Counter[str]) -> bool:

@@ -24,7 +24,10 @@ class Unlabelled:
 
     @property
     def headers(self) -> Texts:
-        return self.batch.headers if isinstance(self.batch, SequenceBatch) else self.ids
+        batch = self.batch
+        return (
+            batch.headers if isinstance(batch, SequenceBatch) and batch.table is None else self.ids
+        )
 
     @lazy
     def distinct_headers(self) -> tuple[list[str], Ints]:
