@@ -39,7 +39,7 @@ class Neighbours(
     ancestors: Ints  # (classes, ranks)
     weights: Floats  # of `class_terms`
 
-    width = 500
+    width = 1_000
 
     def __post_init__(self) -> None:
         sizes = np.bincount(self.labels, self.copies, len(self.ancestors)).astype(np.int64)

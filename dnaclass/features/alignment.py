@@ -6,9 +6,9 @@ leaves the fewest differences. The ends follow the outermost diagonals as far as
 
 import numpy as np
 
-from dnaclass.features.library import Library, Queries, complement, unpack
+from dnaclass.features.library import Library, Queries, complement, search_kernel, unpack
 from dnaclass.runtime.arrays import Bytes, Ints
-from dnaclass.runtime.kernel import heavy_kernel, inlined, unsigned
+from dnaclass.runtime.kernel import inlined, unsigned
 
 SAME, DIFFERENT, UNSEEN = 0, 1, 2
 SEED = 8
@@ -192,7 +192,7 @@ def _reverse(marks: Bytes) -> None:
         marks[unsigned(left)], marks[right] = marks[right], marks[unsigned(left)]
 
 
-@heavy_kernel
+@search_kernel
 def _align_all(
     data: Bytes,
     starts: Ints,

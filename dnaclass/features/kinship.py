@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.features.alignment import DIFFERENT, SAME, UNSEEN, marks_of
-from dnaclass.features.library import Library, Queries
+from dnaclass.features.library import Library, Queries, search_kernel
 from dnaclass.features.shortlist import CLASSES, NOBODY, PLACES, RIVALS, Shortlist
 from dnaclass.runtime.arrays import Bytes, Floats, Ints
-from dnaclass.runtime.kernel import heavy_kernel, inlined, unsigned
+from dnaclass.runtime.kernel import inlined, unsigned
 
 COLUMNS = CLASSES + RIVALS
 _SMEAR = 4  # a difference spoils this many words, so that a cluster of them counts for less
@@ -146,7 +146,7 @@ def _add_member(column: Floats, distance: float, copies: int) -> bool:
     return is_closest
 
 
-@heavy_kernel
+@search_kernel
 def _summarise(
     marks: Bytes,
     codes: Bytes,

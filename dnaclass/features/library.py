@@ -1,7 +1,7 @@
 """Reference sequences, packed two bases to a byte, with an index of a sample of their words."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +23,9 @@ _INDEXED_WHOLE = 3_000_000  # bases; a larger library keeps a smaller share of i
 _LEAST_SHARE = 1 / 6  # down to this
 _POSTINGS_PER_BUCKET = 4
 LENGTH_POWER = 0.75  # a short reference can share few words, but those say less
+
+# For each base of a query these visit dozens of references, so even one query repays compiling.
+search_kernel = partial(kernel, weight=200)
 
 
 @dataclass

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnaclass.features.library import LENGTH_POWER, Library, sample_words
+from dnaclass.features.library import LENGTH_POWER, Library, sample_words, search_kernel
 from dnaclass.formats.texts import Texts
 from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints
-from dnaclass.runtime.kernel import heavy_kernel, inlined, prefetch, unsigned
+from dnaclass.runtime.kernel import inlined, prefetch, unsigned
 
 PLACES = 40
 CLASSES = 10  # and then the first rival at each of the next few ranks
@@ -180,7 +180,7 @@ def _bar(voted: Ints, units: Ints, rule: Ints, votes: Array) -> None:
             votes[entry] = 0
 
 
-@heavy_kernel
+@search_kernel
 def _shortlist(
     codes: Bytes,
     starts: Ints,
