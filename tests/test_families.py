@@ -68,7 +68,17 @@ def test_a_new_family_trains_saves_loads_compares_and_plots(monkeypatch):
     found = rows(call("classify", "q.fa", "--method", "gc", "--scores").stdout)
     assert [row["class"] for row in found] == ["rich", "poor"]
     assert float(found[0]["score_rich"]) == pytest.approx(0.9 - 0.7, abs=0.02)
-    compared = call("compare", "q.fa", "--all", "--plot", "plot.svg", "--report", "report.html")
+    compared = call(
+        "compare",
+        "q.fa",
+        "--all",
+        "--plot",
+        "plot.svg",
+        "--panel",
+        "all",
+        "--report",
+        "report.html",
+    )
     assert [row["gc"] for row in rows(compared.stdout)] == ["rich", "poor"]
     assert ">gc<" in Path("plot.svg").read_text()
     assert "gc" in [
