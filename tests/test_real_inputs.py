@@ -115,6 +115,18 @@ class TestRowNumbers:
         write("t.csv", saved([[*row[:place], n, *row[place:]] for row, n in cells]))
         assert ("Lfd" in features_trained("t.csv")[0]) == is_feature
 
+    @pytest.mark.parametrize(
+        ("name", "numbers"),
+        [
+            ("编号", [f"1.{n:02}" for n in range(12)]),
+            ("样品", range(10, 130, 10)),
+            ("Lfd", [*range(1, 11), "10a", "new"]),
+        ],
+    )
+    def test_that_are_not_all_counts(self, name, numbers):
+        body = [[number, *row[1:]] for number, row in zip(numbers, BODY, strict=True)]
+        assert features_trained(write("t", saved([[name, *TABLE[0][1:]], *body])))[0] == ["x", "y"]
+
     def test_beside_an_id_and_text(self):
         body = [[*row, n, f"2024-01-{n:02}", "ACGTACGTACGT"] for n, row in enumerate(BODY, 1)]
         names, said = features_trained(write("t", saved([[*TABLE[0], "n", "day", "tag"], *body])))
@@ -292,6 +304,13 @@ class TestFolders:
         assert dnaclass.train("set/train").classes == ["c0", "c1"]
         assert "a (12), b (12)" in call("train", "a=set/train/c0", "b=set/train/c1").stderr
         assert "set/train" in refusal("train", "set")
+
+    @pytest.mark.parametrize("other", ["test.csv", "tf_dev.csv", "test/all.csv"])
+    def test_a_benchmarks_test_set_is_not_trained_on_unasked(self, other):
+        table = saved([["sequence", "label"], *LABELLED])
+        make_files({"set/train.csv": table, f"set/{other}": table})
+        assert "such as set/train.csv" in refusal("train", "set")
+        assert "48 records" in call("train", "set/train.csv", f"set/{other}").stderr
 
     def test_a_file_for_each_class(self):
         low, high = (random_dna(600, gc, _rng) for gc in (0.2, 0.8))

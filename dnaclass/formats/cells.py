@@ -12,10 +12,11 @@ _DRESSED_NUMBER = re.compile(
     r"|#[A-Z/0]+[!?]"
 )
 _COUNT = re.compile(r"([0-9]{1,18})(?:\.0*)?")
-_SERIAL_NAME = re.compile(r"no\.|nr\.?|idx|#|№|.*([序编編行学]|样[品本])[号號]", re.IGNORECASE)
+_SERIAL_NAME = re.compile(r"n[or]\.|idx|#|№|.*([序编編行学]|样[品本])[号號]", re.IGNORECASE)
 # These may name a measurement too.
 _ID_LIKE_NAME = re.compile(
-    r"(.*[\s_.])?(no|nr|id)\.?|(row[\s_.]?)?num(ber)?|index|row|obs|s/n|sample|case|subject|patient",
+    r"(.*[\s_.])?(no|nr|id)\.?|(row[\s_.]?)?num(ber)?|index|row|obs|s/n|sample|case|subject|patient"
+    r"|样[品本]|病例|患者",
     re.IGNORECASE,
 )
 _SEQUENCE_NAME = re.compile(r"((dna|rna|nt)[\s_.]?)?seq(uence)?s?|dna|(DNA)?序列", re.IGNORECASE)
@@ -75,13 +76,16 @@ def _is_dna(cell: str) -> bool:
 
 def numbers_rows(name: str, cells: list[str], is_first: bool) -> bool:
     """Whether a column counts the rows, though some be deleted or sorted, or each class restart."""
-    if not (cells and all(map(_COUNT.fullmatch, cells))):
+    if cells and _SERIAL_NAME.fullmatch(name):
+        return True
+    numeric = list(filter(is_number, cells))  # a few rows may be called `15a`, or `unknown`
+    if len(numeric) <= 0.75 * len(cells) or not all(map(_COUNT.fullmatch, numeric)):
         return False
-    numbers = [int(cell.partition(".")[0]) for cell in cells]
+    numbers = [int(cell.partition(".")[0]) for cell in numeric]
     steps = [after - before for before, after in pairwise(numbers)]
     is_distinct, is_long = len(set(numbers)) == len(numbers), len(numbers) > 3
     is_named = bool(_ID_LIKE_NAME.fullmatch(name))
-    if _SERIAL_NAME.fullmatch(name) or (is_distinct and is_first and is_named):
+    if is_distinct and is_first and is_named:
         return True
     if set(steps) in ({1}, {-1}):
         return is_long or (is_first and min(numbers) <= 1)

@@ -39,6 +39,26 @@ def each_file(sources: Iterable[Source]) -> list[Source]:
     return [file for source in sources for file in source.files()]
 
 
+def refuse_test_split(sources: Sequence[Source]) -> None:
+    """A benchmark's folder holds its test set too, which training must not take unasked."""
+    splits: dict[str, Source] = {}
+    for source in sources:
+        if source.folder is not None:
+            place = os.path.relpath(source.path, source.folder or os.curdir)
+            for word in filter(_SPLIT.fullmatch, re.findall("[a-z]+", place.lower())):
+                splits.setdefault(word.removesuffix("ing"), source)
+    training = splits.pop("train", None)
+    if training and (others := [each for each in splits.values() if each is not training]):
+        top = training.folder or ""
+        example = os.path.join(
+            top, os.path.relpath(training.path, top or os.curdir).split(os.sep)[0]
+        )
+        raise DnaclassError(
+            f"{others[0].name} seems to be kept for testing, so it is not trained on unasked. Name "
+            f"the training data alone, such as {example}, or name each file."
+        )
+
+
 def _contents(source: Source, is_alone: bool) -> list[Source]:
     """One of several folders is a class itself, unless its subfolders are."""
     top, skipped = source.path, list[str]()

@@ -1,6 +1,5 @@
 """What each sample consists of."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from dnaclass.errors import UsageError
-from dnaclass.formats.extensions import compression, plain_extension
+from dnaclass.formats.extensions import file_stem
 from dnaclass.formats.folders import each_file
 from dnaclass.formats.kraken import kraken_report
 from dnaclass.formats.pairs import paired_sources
@@ -157,6 +156,5 @@ def _short_name(mates: Sequence[Source]) -> str:
     path = mates[0].path
     if path == "-" or path.startswith("/dev/"):
         return "stdin" if path == "-" else path
-    name = os.path.basename(path)
-    name = name[: len(name) - len(plain_extension(path) + compression(path))]
+    name = file_stem(path)
     return (_FIRST_MATE.sub("", name) if len(mates) > 1 else name) or path

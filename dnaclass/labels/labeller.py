@@ -7,6 +7,7 @@ import numpy as np
 
 from dnaclass.errors import DnaclassError, counted
 from dnaclass.formats.batch import Batch
+from dnaclass.formats.folders import refuse_test_split
 from dnaclass.formats.stream import Source
 from dnaclass.formats.texts import Texts
 from dnaclass.labels import given
@@ -54,6 +55,8 @@ class Labeller:
         usual_column: str = "class",
         model: Taxonomy | None = None,
     ) -> None:
+        if command == "train":
+            refuse_test_split(sources)
         self._options, self._advice = options, Advice(sources, command)
         self._label_sources = [
             *stated_sources(options, usual_column, sources),

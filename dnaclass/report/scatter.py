@@ -131,7 +131,8 @@ class Scatter:
         for method, found in self.slices.items():
             colour, _, line = method_style(method)
             for cut in found.crossings(across):
-                axes.axvline(cut, color=colour, linestyle=line, lw=1.5)
+                # Rules often share a cut, and a solid line would hide a dashed one.
+                axes.axvline(cut, color=colour, linestyle=line, lw=1.5, zorder=2 + (line != "-"))
         axes.set(
             xlim=across[[0, -1]], ylim=(lowest - step * (1 + 2 * bool(len(named))), 1.08 * top)
         )
