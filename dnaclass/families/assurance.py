@@ -43,10 +43,8 @@ class Assurance(Calibration, tag="assurance", keys="weights bounds named trust b
         self = super().restore(state, version)
         ranks = self.is_named.shape[1]
         shapes = self.weights.shape, self.bounds.shape, self.trust.shape
-        if (
-            shapes != ((ranks, len(_WEIGHTS)), (2, ranks, len(MEASURES)), (ranks,))
-            or self.bases < 1
-        ):
+        expected = (ranks, len(_WEIGHTS)), (2, ranks, len(MEASURES)), (ranks,)
+        if shapes != expected or self.bases < 1:
             raise ValueError("its ranks do not fit together")
         return self
 
@@ -73,7 +71,7 @@ class Assurance(Calibration, tag="assurance", keys="weights bounds named trust b
             chances[:, rank] = (1 + np.tanh(np.einsum("qt,t->q", terms, weights) / 2)) / 2
         chances = np.minimum(chances, standing.rank_shares) * is_related[:, None]
         chances = np.where(standing.is_copy[:, None], standing.rank_shares * self.trust, chances)
-        chances = np.where(self.is_named[standing.labels[:, 0]], chances, 1 + 0 * chances)
+        chances[~self.is_named[standing.labels[:, 0]] & ~np.isnan(chances)] = 1
         return np.minimum.accumulate(np.minimum(chances, _MOST_CONFIDENT), axis=1)
 
     def probabilities(self, costs: Floats, lengths: Ints) -> Floats:
@@ -82,9 +80,8 @@ class Assurance(Calibration, tag="assurance", keys="weights bounds named trust b
         table = np.zeros((len(costs), len(self.is_named)))
         rows, columns = np.nonzero(standing.labels >= 0)
         table[rows, standing.labels[rows, columns]] = standing.shares[rows, columns]
-        return np.asarray(
-            table + (1 - standing.shares.sum(axis=1, keepdims=True)).clip(0) / table.shape[1]
-        )
+        unshared = 1 - standing.shares.sum(axis=1, keepdims=True)  # all, if nothing aligned
+        return np.asarray(table + unshared.clip(0) / table.shape[1])
 
 
 def is_related(standing: Standing, lengths: Ints, bases: int) -> Flags:

@@ -36,9 +36,9 @@ _LEAST_HOMOLOGOUS = 0.35
 _PULL = np.repeat([5.0, 20.0, 20.0], CLASS_PRIOR.shape[1])
 _MOST_CHOICES = 20_000
 _BASES_AT_ONCE = 500_000
-_FARTHEST, _SLACK = 0.998, 0.03
+_FARTHEST, _SLACK = 0.998, 0.03  # a quantile of the probes, and a share of the bases
 _BYTES_PER_BASE, _BYTES_TO_LEARN = 1.3, 300 << 20
-_LEAST_TRUST = 0.85
+_LEAST_TRUST = 0.85  # so that by default a copy of one class's references always gets it
 # A general model is tried only on few classes, where the references leave it room to be better.
 _FEW_CLASSES, _GOOD_ENOUGH = 50, 0.97
 _LEAST_TO_COMPARE, _MOST_TO_COMPARE = 50, 1_000
@@ -105,15 +105,11 @@ class ReferenceLearner(Learner):
         is_fit = is_related(standing, probes.sequences.sizes, bases) & ~standing.is_copy
 
         def of_rank(rank: int) -> tuple[Floats, Floats]:
-            called, true = (
-                ancestors[standing.labels[:, 0], rank],
-                ancestors[probes.absent.labels, rank],
-            )
+            called, true = ancestors[[standing.labels[:, 0], probes.absent.labels], rank]
             rows = is_fit & (called >= 0) & (true >= 0)
             progress.done += 1
-            return fit_rank(
-                standing.measures[rows, rank], (called == true)[rows], probes.weights[rows]
-            )
+            is_right = (called == true)[rows]
+            return fit_rank(standing.measures[rows, rank], is_right, probes.weights[rows])
 
         progress.begin("Calibrating", ancestors.shape[1])
         ranks = ordered_map(of_rank, range(ancestors.shape[1]), self._data.options.threads)
