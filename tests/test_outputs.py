@@ -157,7 +157,9 @@ class TestFeaturesKeepLabels:
         assert self.labels(plain) == [None]
         assert self.labels(plain, tagged) == ["", "B", ""]
         assert self.labels("X=p", plain) == ["X", "p"]
-        assert self.labels(plain, write("q.fa", ">d\nAC\n")) == ["p", "q"]
+        Path("set").mkdir()
+        files = [write(f"set/{name}.fa", ">d\nAC\n") for name in "xy"]
+        assert (self.labels("set"), self.labels(*files)) == (["x", "y"], [None, None])
         assert self.labels(plain, "--labels", write("l.tsv", "id\tclass\na\tY\n")) == ["Y"]
 
 

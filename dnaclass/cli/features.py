@@ -26,7 +26,7 @@ from dnaclass.settings import MAX_TABULATED_K, LabelOptions
     shared.no_header,
 )
 @section(
-    "Labels (default: NAME=PATH, class=A in headers, folders, the field after the ID, file names)",
+    "Labels (default: NAME=PATH, class=A in headers, folders, or the field after the ID)",
     option("--labels", type=shared.FILE, metavar="TABLE", help="A table of IDs and their classes."),
     option("--label-regex", metavar="REGEX", help="Its first group in the header is the class."),
     option("--label-column", metavar="NAME", help="A table's column of classes."),
@@ -39,8 +39,7 @@ def features(
     """Write each sequence's length, base composition (na, nt, ng) and k-mer frequencies.
 
     `classify` and `compare` accept the table in place of the sequences. So does `train`: labels in
-    the headers or given as NAME=PATH, or else the names of several files, go into the
-    column `class`.
+    the headers, or given as NAME=PATH or by a folder, go into the column `class`.
 
     \b
     Examples:

@@ -25,14 +25,16 @@ class LabelFinder:
         starts: Iterable[tuple[Source, Batch]],
         options: LabelOptions,
     ) -> "LabelFinder | None":
-        """None if there are no labels. As in training, file names are the last resort."""
+        """None if there are no labels. Plain files may be shards, so their names count only in a
+        folder or beside NAME=PATH."""
         if any(source.folder_class for source in sources) or any(
             cls(options).labels(source, batch) for source, batch in starts if not source.label
         ):
             return cls(options)
         bare = [source for source in sources if not source.label]
-        by_file = len(sources) > 1 and names_tell_apart(bare)
-        return cls(options, by_file) if by_file or len(bare) < len(sources) else None
+        if len(bare) < len(sources) or (len(bare) > 1 and all(s.folder for s in bare)):
+            return cls(options, by_file=names_tell_apart(bare))
+        return None
 
     def labels(self, source: Source, batch: Batch) -> Texts | None:
         """Each record's label as it is written, empty where it has none. None if none has any."""
