@@ -168,6 +168,7 @@ def test_a_prefix_outranks_its_position():
             "Paramecium",
         ),
         ("d__Eukaryota;k__Fungi;p__P;c__C;o__O;f__F;g__Mycena;s__M_a", "Mycena"),
+        ("k__Bacteria|p__P|c__C|o__O|f__F|g__G|s__S", "G"),
         ("D_0__Bacteria;D_1__P;D_2__C;D_3__O;D_4__F;D_5__G;D_6__S", "G"),
     ],
 )
@@ -263,3 +264,15 @@ def test_the_rdp_reference():
         lineages = [line.split()[1].split(";") for line in file if line[0] == ">"]
     named = ([n * ("incertae" not in n.lower()) for n in lineage] for lineage in lineages)
     assert labelled(path)[0] == [";".join(names).rstrip(";") for names in named]
+
+
+def test_an_odd_semicolon_leaves_labels_flat():
+    found, labeller = of_labels("wild type", "mutant; heat")
+    assert (found, labeller.ranks) == (["wild type", "mutant; heat"], [])
+    assert of_labels(FAMILY, "Archaea", "Unassigned")[1].ranks == USUAL[:5]
+
+
+def test_the_summary_of_dada2s_table_with_sequences_as_row_names():
+    body = (f"{'ACGTTGCAAC'[n:] * 9},{GENERA[n % 2].replace(';', ',')}\n" for n in range(6))
+    _, said = trained(write("t.csv", f",{','.join(USUAL)}\n" + "".join(body)))
+    assert "Sequences from the column 1." in said and "not used" not in said

@@ -4,6 +4,7 @@ from dnaclass.errors import DnaclassError, some
 from dnaclass.features.columns import Columns, Space, refuse_several_sequences
 from dnaclass.features.composition import Composition
 from dnaclass.formats.batch import Batch
+from dnaclass.formats.id_tables import rank_columns
 from dnaclass.formats.table_layout import Layout
 from dnaclass.settings import MAX_DENSE_K, TrainOptions
 
@@ -71,8 +72,11 @@ def _feature_names(layout: Layout, options: TrainOptions) -> list[str]:
 
 
 def _sequence_remarks(layout: Layout, options: TrainOptions) -> list[str]:
-    remarks = [f"Sequences from the column {layout.names[layout.sequence_columns[0]]}."]
-    if unused := [layout.names[column] for column in _spare_columns(layout, options)]:
+    [column] = layout.sequence_columns
+    remarks = [f"Sequences from the column {layout.names[column] or column + 1}."]
+    ranks = {} if options.label_column else rank_columns(layout)
+    spare = (i for i in _spare_columns(layout, options) if i not in ranks.values())
+    if unused := [layout.names[i] for i in spare]:
         remarks.append(f"Columns that are not used: {some(unused, 12)}.")
     return remarks
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dnaclass.errors import DnaclassError, counted, some
 from dnaclass.labels.ladder import Ladder, with_top
 from dnaclass.labels.lineages import (
+    DOMAINS,
     Field,
     fields_of,
     has_ranks,
@@ -73,7 +74,7 @@ class Classes:
             return
         if not (self._rank or self._model_ranks or any(mark in "".join(texts) for mark in ";_:")):
             return
-        distinct = [text for text in dict.fromkeys(texts) if text.strip()]
+        distinct = [text for text in dict.fromkeys([*self._codes, *texts]) if text.strip()]
         sample = [fields_of(text) for text in distinct[:: len(distinct) // _SAMPLE + 1]]
         if sample and (self._rank or self._model_ranks or _are_lineages(sample)):
             self._ladder = Ladder(sample, self._rank, self._model_ranks)
@@ -187,6 +188,6 @@ class Classes:
 
 
 def _are_lineages(sample: list[list[Field]]) -> bool:
-    """One label with a semicolon in it does not make the rest lineages."""
-    deep = sum(len(fields) > 1 or has_ranks(fields) for fields in sample)
-    return 2 * deep >= len(sample)
+    """Whether most are. A lone domain or placeholder may be a lineage or a flat label."""
+    lone = [fields[0].name for fields in sample if len(fields) == 1 and not has_ranks(fields)]
+    return len(sample) - len(lone) > sum(name not in ("", *DOMAINS) for name in lone)

@@ -1,20 +1,20 @@
 """Read the text of a lineage, however a reference database spells it."""
 
 import functools
-import re
 import unicodedata
 from typing import NamedTuple
 
 from dnaclass.formats.rank_names import RANKS, TOP, rank_called
+from dnaclass.runtime.patterns import regex
 
-_SINTAX_COMMA = re.compile(r",\s*(?=[a-z]:)")
-_SINTAX = re.compile(r"\s*(?:tax=)?[dkpcofg]:[^,;]*,\s*[a-z]:|\s*tax=[a-z]:")
-_PREFIX = re.compile(r"(?:(D_\d+|[A-Za-z]\w{0,2}|[A-Za-z]{4,12})__)+")
-_CONFIDENCE = re.compile(r"\(\d+(?:\.\d+)?\)$")  # as mothur and SINTAX append it
+_SINTAX_COMMA = regex(r",\s*(?=[a-z]:)")
+_SINTAX = regex(r"\s*(?:tax=)?[dkpcofg]:[^,;]*,\s*[a-z]:|\s*tax=[a-z]:")
+_PREFIX = regex(r"(?:(D_\d+|[A-Za-z]\w{0,2}|[A-Za-z]{4,12})__)+")
+_CONFIDENCE = regex(r"\(\d+(?:\.\d+)?\)$")  # as mothur and SINTAX append it
 _AROUND = " \t\xa0\"',;"
-_SPACING = re.compile(r"(?<=[^\s_])[\s_]+(?=[^\s_])")
-_WHOLE_NUMBER = re.compile(r"(?<=\d)\.0$")
-_PLACEHOLDER = re.compile(
+_SPACING = regex(r"(?<=[^\s_])[\s_]+(?=[^\s_])")
+_WHOLE_NUMBER = regex(r"(?<=\d)\.0$")
+_PLACEHOLDER = regex(
     r"^(?:|[-_.?]+|n/?a|#n/a|nan|null|none|other|no rank|not (?:assigned|available))$"
     r"|\b(?:un(?:cultured|identified|classified|known|assigned|defined|determined|named)"
     r"|incertae ?sedis|metagenome|ambiguous taxa|environmental samples?)\b"
@@ -80,7 +80,8 @@ def fields_of(text: str) -> list[Field]:
         parts = _SINTAX_COMMA.split(text.strip().removeprefix("tax=").rstrip("; "))
         texts = [part.replace(":", "__", 1).replace(";", ",") for part in parts]
     else:
-        texts = text.rstrip("; \t").split(";")
+        is_piped = "|p__" in text and ";" not in text  # as MetaPhlAn writes them
+        texts = text.rstrip("; \t").split("|" if is_piped else ";")
     fields = list(map(_field, texts))
     while len(fields) > 1 and fields[0].key in _ROOTS:
         del fields[0]
