@@ -5,19 +5,20 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from dnaclass.errors import printable
+from dnaclass.runtime.bundles import bundle
+from dnaclass.runtime.patterns import regex
 
 if TYPE_CHECKING:
     from dnaclass.formats.dialects import Dialect
 
 _GAP = "  "
-_NUMBER = re.compile(r"-?[\d,.]+(e[-+]\d+)?%?|")
+_NUMBER = regex(r"-?[\d,.]+(e[-+]\d+)?%?|")
 
 
-@dataclass
+@bundle
 class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -47,7 +48,7 @@ class Table:
         return "".join(lines).rstrip("\n")
 
 
-@dataclass
+@bundle
 class Formula:
     """Lines whose spacing matters, and if possible the same in LaTeX's maths, which is trusted."""
 

@@ -11,8 +11,9 @@ from dnaclass.errors import DnaclassError, clipped
 from dnaclass.formats.batch import SequenceBatch
 from dnaclass.formats.extensions import file_stem
 from dnaclass.formats.stream import Stream
+from dnaclass.runtime.patterns import regex
 
-_SIGNATURES = re.compile(
+_SIGNATURES = regex(
     rb"(?P<abi>ABIF\0)|\s*(?:(?P<stockholm># STOCKHOLM)|(?P<nexus>(?i:#NEXUS))"
     rb"|(?P<clustal>CLUSTAL|(?:MUSCLE|PROBCONS|MSAPROBS|Kalign|Biopython) .*alignment))"
 )
@@ -25,8 +26,8 @@ FORMATS = {
 }
 # The time to parse these grows with their square.
 MAX_NEXUS_TAXA, MAX_CLUSTAL_BLOCKS = 30_000, 10_000
-_BLOCK = re.compile(rb"\n[ \t\r]*\n(?=\S)")
-_TAXA = re.compile(rb"ntax\s*=\s*(\d{1,18})", re.IGNORECASE)
+_BLOCK = regex(rb"\n[ \t\r]*\n(?=\S)")
+_TAXA = regex(rb"ntax\s*=\s*(\d{1,18})", re.IGNORECASE)
 
 
 def biopython_format(head: bytes) -> str | None:

@@ -1,12 +1,12 @@
 """What each byte of a sequence means, and the count of each kind in a record."""
 
 import string
-from dataclasses import dataclass
 
 import numpy as np
 
 from dnaclass.formats.texts import CR, LF, Texts, copy_bytes
 from dnaclass.runtime.arrays import Bytes, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import find, inlined, kernel, unsigned
 
 # AMBIGUOUS letters are nucleotide codes; FOREIGN ones occur only in protein and prose.
@@ -52,7 +52,7 @@ def squeezed(sequences: Texts) -> Texts:
     return Texts(sequences.data, sequences.starts, ends)
 
 
-@dataclass
+@bundle
 class Gaps:
     """Where an alignment has gaps, to give places in it as `samtools faidx` counts them."""
 

@@ -1,7 +1,7 @@
 """A batch: a few megabytes of one input, with the place of each record in it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from dnaclass.errors import DnaclassError, clipped
 from dnaclass.formats import bases
 from dnaclass.formats.texts import Texts, as_array, encode
 from dnaclass.runtime.arrays import Ints, Rows
+from dnaclass.runtime.bundles import bundle
 
 if TYPE_CHECKING:
     from dnaclass.formats.table import TableBatch
@@ -19,7 +20,7 @@ _PROTEIN_SHARE = 0.15
 _PROTEIN_LETTERS = 5
 
 
-@dataclass
+@bundle
 class Batch:
     source: str  # the input's name, for messages
     extension: str  # for files of records in this format
@@ -61,7 +62,7 @@ class Batch:
         return b""
 
 
-@dataclass
+@bundle
 class SequenceBatch(Batch):
     ids: Texts
     headers: Texts  # each starts with its ID, in the same array

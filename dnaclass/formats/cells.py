@@ -4,25 +4,27 @@ import re
 import unicodedata
 from itertools import pairwise
 
+from dnaclass.runtime.patterns import regex
+
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "-"])
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = regex(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 # Meant as a number though not readable as one. Its column must be mended, not skipped as text.
-_DRESSED_NUMBER = re.compile(
+_DRESSED_NUMBER = regex(
     r"[-+(<>~$€£¥']*\s*(\d+([.,'\s]\d{3})*([.,]\d+)?([eE][-+]?\d+)?|[.,]\d+|(?i:inf))\s*[-%‰)$€£¥]*"
     r"|#[A-Z/0]+[!?]"
 )
-_COUNT = re.compile(r"([0-9]{1,18})(?:\.0*)?")
-_SERIAL_NAME = re.compile(r"n[or]\.|idx|#|№|.*([序编編行学]|样[品本])[号號]", re.IGNORECASE)
+_COUNT = regex(r"([0-9]{1,18})(?:\.0*)?")
+_SERIAL_NAME = regex(r"n[or]\.|idx|#|№|.*([序编編行学]|样[品本])[号號]", re.IGNORECASE)
 # These may name a measurement too.
-_ID_LIKE_NAME = re.compile(
+_ID_LIKE_NAME = regex(
     r"(.*[\s_.])?(no|nr|id)\.?|(row[\s_.]?)?num(ber)?|index|row|obs|s/n|sample|case|subject|patient"
     r"|样[品本]|病例|患者",
     re.IGNORECASE,
 )
-_SEQUENCE_NAME = re.compile(r"((dna|rna|nt)[\s_.]?)?seq(uence)?s?|dna|(DNA)?序列", re.IGNORECASE)
-_CODES = re.compile(r"[-.~?\sACGTUNRYSWKMBDHVX]+", re.IGNORECASE)
-_LONG_WORD = re.compile(r"[A-Za-z]{15}")
-_BASE = re.compile("[ACGTUNacgtun]")
+_SEQUENCE_NAME = regex(r"((dna|rna|nt)[\s_.]?)?seq(uence)?s?|dna|(DNA)?序列", re.IGNORECASE)
+_CODES = regex(r"[-.~?\sACGTUNRYSWKMBDHVX]+", re.IGNORECASE)
+_LONG_WORD = regex(r"[A-Za-z]{15}")
+_BASE = regex("[ACGTUNacgtun]")
 _LEAST_BASES = 10  # in a column that is not called a sequence; genotypes and codons are shorter
 _TELLING_TIES = 7  # where as many are expected, there is none less than once in 1,000 times
 _KNOWN_NAMES = frozenset(["id", "class", "label"])

@@ -5,12 +5,14 @@ import re
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
+from dnaclass.runtime.patterns import regex
+
 _CHUNK_BYTES = 1 << 17
-_SIGNATURES = re.compile(
+_SIGNATURES = regex(
     rb"(?P<gz>\x1f\x8b)|(?P<bz2>BZh)|(?P<xz>\xfd7zXZ\0)"
     rb"|(?P<zst>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"  # pzstd starts with a skippable frame
 )
-_BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.DOTALL)
+_BGZF_HEADER = regex(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.DOTALL)
 _BGZF_END_MARKER_BYTES = 28
 
 

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from dnaclass.errors import printable
+from dnaclass.runtime.bundles import bundle
+from dnaclass.runtime.patterns import regex
 
-_FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*$))")
+_FORMULA = regex(r"\s*(?:[=@]|[-+](?![\d.]*$))")
 # Between letters or digits, an underscore is no emphasis.
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+_MARKDOWN = regex(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {mark: f"{{{mark}}}" for mark in "[]*"}  # which would be arguments of the \\ before them
@@ -38,7 +39,7 @@ def _latex_text(text: str) -> str:
     return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))
 
 
-@dataclass(frozen=True)
+@bundle
 class Dialect:
     separator: str
     escape: Callable[[str], str]

@@ -1,7 +1,6 @@
 """Find the records of FASTA and FASTQ files."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from dnaclass.formats.texts import (
     trim_blanks,
 )
 from dnaclass.runtime.arrays import Bytes, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import find, heavy_kernel, inlined, kernel, unsigned
 
 MAX_HEADER_BYTES = 1_000_000
@@ -43,7 +43,7 @@ _FAULTS = {
 }
 
 
-@dataclass
+@bundle
 class _CommentedBatch(SequenceBatch):
     """Comments among the bases are blanked in place, which spares a chromosome its copy."""
 

@@ -14,12 +14,13 @@ from dnaclass.formats.batch import SequenceBatch
 from dnaclass.formats.stream import Stream
 from dnaclass.formats.texts import Texts, decode, encode
 from dnaclass.runtime.arrays import Bytes
+from dnaclass.runtime.patterns import regex
 
 # It starts with a literal, which lets the search skip ahead.
-_TERMINATOR = re.compile(rb"//(?<=[\r\n]//)[ \t]*(?:\r?\n|\r|\Z)")
-_LINE_END = re.compile(rb"[\r\n]")
-_BLANKS = re.compile(rb"(?:\s|\xef\xbb\xbf)*")
-_STATED_LENGTH = re.compile(r"\S+ +\S.* (\d+) (?:bp|aa)\b", re.IGNORECASE)
+_TERMINATOR = regex(rb"//(?<=[\r\n]//)[ \t]*(?:\r?\n|\r|\Z)")
+_LINE_END = regex(rb"[\r\n]")
+_BLANKS = regex(rb"(?:\s|\xef\xbb\xbf)*")
+_STATED_LENGTH = regex(r"\S+ +\S.* (\d+) (?:bp|aa)\b", re.IGNORECASE)
 _NO_VALUE = ("", ".", "<unknown id>")
 _NO_BREAK_SPACE = b"\xc2\xa0"  # in text copied from a web page
 MAX_RECORD_BYTES = 1_000_000_000

@@ -9,15 +9,16 @@ from dataclasses import replace
 from dnaclass.errors import DnaclassError, counted, some
 from dnaclass.formats.bare import is_bare
 from dnaclass.formats.stream import Source, reading
+from dnaclass.runtime.patterns import regex
 
 MAX_DEPTH = 8
 _MANY_FILES = 100
-_HIDDEN = re.compile(r"\.|~\$|__MACOSX$|Thumbs\.db$|desktop\.ini$", re.IGNORECASE)
-_NO_DATA = re.compile(
+_HIDDEN = regex(r"\.|~\$|__MACOSX$|Thumbs\.db$|desktop\.ini$", re.IGNORECASE)
+_NO_DATA = regex(
     r"(README|LICEN[SC]E|md5(sums?|checksums)?)(\.(txt|md|rst))?|.*\.(fai|gzi|md5|md|dnaclass)",
     re.IGNORECASE,
 )
-_SPLIT = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?|dev", re.IGNORECASE)
+_SPLIT = regex(r"train(ing)?|test(ing)?|val(id(ation)?)?|dev", re.IGNORECASE)
 
 log = logging.getLogger("dnaclass")
 

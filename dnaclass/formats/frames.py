@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from dnaclass.formats.table import LARGEST_VALUE, SequenceRows, TableBatch
 from dnaclass.formats.table_layout import Layout
 from dnaclass.formats.texts import Texts, decode
 from dnaclass.runtime.arrays import Array, Floats, Ints, row_slices
+from dnaclass.runtime.bundles import bundle
 
 IN_MEMORY = "the given table"
 _SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_LETTERS = 200, 100_000, 1000
@@ -42,7 +42,7 @@ def unwritten(count: int) -> Texts:
     return Texts.back_to_back(np.empty(0, np.uint8), np.zeros(count, np.int64))
 
 
-@dataclass
+@bundle
 class FrameBatch(TableBatch):
     columns: Sequence[Array]  # of the whole table, in which `numbers` are the places
 
@@ -72,7 +72,7 @@ class FrameBatch(TableBatch):
         return values
 
 
-@dataclass
+@bundle
 class Frame:
     names: list[str] | None  # None for columns that go by their places
     columns: list[Array]

@@ -16,13 +16,14 @@ from dnaclass.formats.stream import Source, Stream
 from dnaclass.formats.table import TableBatch, read_table
 from dnaclass.formats.table_layout import Layout, find_layout
 from dnaclass.formats.texts import decode
+from dnaclass.runtime.patterns import regex
 
 _ID_NAMES = ("id", "Feature ID", "#OTU ID", "#OTUID", "seqid", "sequence_id", "accession")
 _LINEAGE_NAMES = ("taxon", "taxonomy", "lineage")
 LABEL_NAMES = ("class", "label", *_LINEAGE_NAMES)
 GROUP_NAMES = ("group",)
 # A line such as `#OTU ID<tab>taxonomy` or `#1,A` is a row.
-_COMMENT = re.compile(rb"(?<![^\r\n])#(?: (?!id[\t,;])|#|q2:|(?![^\r\n]*[\t,;]))[^\r\n]*", re.I)
+_COMMENT = regex(rb"(?<![^\r\n])#(?: (?!id[\t,;])|#|q2:|(?![^\r\n]*[\t,;]))[^\r\n]*", re.I)
 _MOST_LISTED = 100
 
 log = logging.getLogger("dnaclass")

@@ -1,10 +1,11 @@
 """The contest's layouts, `1.aggc...` and `1:>tgac...`, rewritten as FASTA."""
 
-import re
 from collections.abc import Iterable, Iterator
 
-_NUMBER = re.compile(rb"[\r\n][ \t]*(\d+)(?::>|\.)")
-_LAST_BARE_NUMBER = re.compile(_NUMBER.pattern + rb"\s*\Z")
+from dnaclass.runtime.patterns import regex
+
+_NUMBER = regex(rb"[\r\n][ \t]*(\d+)(?::>|\.)")
+_LAST_BARE_NUMBER = regex(_NUMBER.pattern + rb"\s*\Z")
 _UNDECIDED = b"0123456789:>. \t\r\n"
 _MOST_UNDECIDED = 4096
 

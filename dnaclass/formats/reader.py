@@ -20,14 +20,15 @@ from dnaclass.formats.numbered import numbered_to_fasta
 from dnaclass.formats.stream import Source, Stream, open_stream, reading
 from dnaclass.formats.table import SequenceRows, read_table
 from dnaclass.formats.table_layout import Layout, find_layout
+from dnaclass.runtime.patterns import regex
 
 _LINE_START = rb"(?:\A|(?<=[\r\n]))"
 _CODE = rb"(?i:[ACGTUNRYSWKMBDHV])"
-_FIRST_RECORD = re.compile(
+_FIRST_RECORD = regex(
     _LINE_START + rb"(?:[ \t]*(?P<fastx>[>@])|(?P<flat>LOCUS  +\S|ID   \S)"
     rb"|[ \t]*(?P<numbered>\d+(?::>|\.) ?(?:%b{10}|(?i:[ACGTN]{4})[A-Za-z]*\s*?[\r\n])))" % _CODE
 )
-_BARE_BASES = re.compile(_LINE_START + rb"(?:%b[- \t]*){8,}(?:[\r\n]|\Z)" % _CODE)
+_BARE_BASES = regex(_LINE_START + rb"(?:%b[- \t]*){8,}(?:[\r\n]|\Z)" % _CODE)
 _OTHER_FORMATS = {
     (b"BAM\x01", b"CRAM", b"@HD\tVN:", b"@SQ\tSN:"): (
         "an alignment (BAM, SAM or CRAM). Convert it with `samtools fastq`"

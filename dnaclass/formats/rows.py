@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -11,13 +10,14 @@ from dnaclass.formats.dialects import DIALECTS
 from dnaclass.formats.numbers import MAX_NUMBER_BYTES, write_integer, write_real
 from dnaclass.formats.texts import Texts, byte_set, copy_bytes, encode
 from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import heavy_kernel
 
 _TEXT, _CHOICE, _INTEGER, _REAL = range(4)
 _UNPRINTABLE = [*range(32), *range(127, 256)]
 
 
-@dataclass
+@bundle
 class Column:
     """What a column holds. Its values are Texts for `text`, else an array."""
 

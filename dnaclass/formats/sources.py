@@ -18,10 +18,11 @@ from dnaclass.formats.folders import expand_folders
 from dnaclass.formats.frames import Frame, cell_text, index_of, unwritten
 from dnaclass.formats.stream import Source
 from dnaclass.formats.texts import Texts, encode
+from dnaclass.runtime.patterns import regex
 
 IN_MEMORY = "the given sequences"
-_FILE_NAME = re.compile(r"[^\n]*(/|\.[A-Za-z]\w{0,7}$)")
-_NUCLEOTIDES = re.compile(r"[-\sACGTUNRYSWKMBDHV]*", re.IGNORECASE)
+_FILE_NAME = regex(r"[^\n]*(/|\.[A-Za-z]\w{0,7}$)")
+_NUCLEOTIDES = regex(r"[-\sACGTUNRYSWKMBDHV]*", re.IGNORECASE)
 _SHORT = 40
 _RECORDS_AT_ONCE = 1 << 13
 

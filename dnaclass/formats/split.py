@@ -13,11 +13,12 @@ from dnaclass.formats.drafts import abandoned_drafts, new_draft, remove, unfinis
 from dnaclass.formats.outputs import writing
 from dnaclass.formats.texts import CR, LF
 from dnaclass.runtime.arrays import Ints, groups_of
+from dnaclass.runtime.patterns import regex
 
 _HELD_BYTES = 32 << 20
 _MAX_NAME_BYTES = 120
 _MOVING = ".moving"  # lists a draft's files while they are moved out of it
-_RESERVED = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
+_RESERVED = regex(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
 def file_names(classes: Sequence[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """Read the rows of CSV and TSV tables, and the text and numbers in their cells."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from dnaclass.formats.stream import Stream
 from dnaclass.formats.table_layout import Layout
 from dnaclass.formats.texts import CR, LF, SPACE, Texts, byte_set, is_blank
 from dnaclass.runtime.arrays import Bytes, Floats, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.kernel import find, heavy_kernel, inlined, kernel, unsigned
 from dnaclass.runtime.lazy import lazy
 
@@ -23,7 +23,7 @@ _QUOTES = byte_set([_QUOTE])
 _MAX_BATCH_ROWS = 1 << 15
 
 
-@dataclass
+@bundle
 class TableBatch(Batch):
     layout: Layout
     lines: Ints
@@ -97,7 +97,7 @@ class TableBatch(Batch):
         return values.reshape(-1, len(columns))
 
 
-@dataclass
+@bundle
 class SequenceRows(SequenceBatch):
     """The rows of a table with a column of sequences."""
 

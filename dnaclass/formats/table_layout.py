@@ -3,26 +3,27 @@
 import csv
 import re
 from collections import Counter
-from dataclasses import dataclass
 
 from dnaclass.errors import DnaclassError, some
 from dnaclass.formats import cells as kinds
 from dnaclass.formats.cells import is_number
 from dnaclass.formats.stream import Stream
 from dnaclass.formats.texts import decode, encode
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.lazy import lazy
+from dnaclass.runtime.patterns import regex
 
 _LEAST_LINES, _SAMPLE_LINES = 10, 200
 _MAX_HEAD_BYTES = 8 << 20
 _LONGEST_TAG = 20
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_LONG_RUN = re.compile(r"([-A-Za-z]{1000})[-A-Za-z]+")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_LINE = regex(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_LONG_RUN = regex(r"([-A-Za-z]{1000})[-A-Za-z]+")
+_THOUSANDS = regex(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _ROW_NAMES = ("", "Unnamed: 0", "...1")  # as R, pandas and readr call the column
 _LABEL_NAMES = ("class", "label")
 
 
-@dataclass
+@bundle
 class Layout:
     source: str
     delimiter: str

@@ -1,7 +1,6 @@
 """Find the records on which a model's methods disagree."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, combinations
 
@@ -19,10 +18,11 @@ from dnaclass.jobs.work import Done, batch_jobs, run_jobs
 from dnaclass.model.classifier import Wanted
 from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Flags, Floats, Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, CompareOptions, method_names
 
 
-@dataclass
+@bundle
 class Votes:
     records: Records
     nearest: Ints  # (methods, records); a tie is the class after the last, no data is -1

@@ -14,12 +14,13 @@ from dnaclass.formats.stream import Source
 from dnaclass.labels.advice import Advice, repeat
 from dnaclass.labels.headers import matches
 from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
+from dnaclass.runtime.patterns import regex
 from dnaclass.settings import MAX_CLASSES
 
-_SINGLE_FIELD = re.compile(r"^[^\s|]+[\s|]+([^\s|]+)\s*$")
+_SINGLE_FIELD = regex(r"^[^\s|]+[\s|]+([^\s|]+)\s*$")
 _FIELD = "the field after the ID"
-_NOT_A_FILE = re.compile(r"-$|/dev/|/proc/")
-_TECHNICAL = re.compile(r"[=:]")  # `len=500`, or Illumina's `1:N:0:ACGT`
+_NOT_A_FILE = regex(r"-$|/dev/|/proc/")
+_TECHNICAL = regex(r"[=:]")  # `len=500`, or Illumina's `1:N:0:ACGT`
 
 
 class _Fields:

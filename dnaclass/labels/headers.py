@@ -8,16 +8,17 @@ from dnaclass.formats.rank_names import rank_called
 from dnaclass.labels.ladder import USUAL
 from dnaclass.labels.lineages import DOMAINS
 from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
+from dnaclass.runtime.patterns import regex
 
-_TAG = re.compile(
+_TAG = regex(
     r'\[(?:class|label)=([^\]"]*)\]|'
     r'(?:^|[\s|;\[])(?:class|label)=(?:"([^"]*)"|((?:(?![;,](?:\w+=|\s|$))[^\s|\]])+))'
 )
 _KNOWN_TOP = rf"(?:Root|cellular[ _]organisms|{'|'.join(DOMAINS)})\b"
-_TOP = re.compile(rf"{_KNOWN_TOP}|[a-z]+__")
-_THREE_NAMES = re.compile(r"[^\s;=,]+; ?[^;=,]+; ?[^;=]+(?:;|$)")
-_ATTRIBUTES = re.compile(r"[\s;]\[?\w+=")  # `;size=3` or ` [ssu_len=300]`, after a lineage
-_BINOMIAL = re.compile(r"(?:Candidatus )?\[?([A-Z][\w-]+)\]? [a-z][\w.-]*")
+_TOP = regex(rf"{_KNOWN_TOP}|[a-z]+__")
+_THREE_NAMES = regex(r"[^\s;=,]+; ?[^;=,]+; ?[^;=]+(?:;|$)")
+_ATTRIBUTES = regex(r"[\s;]\[?\w+=")  # `;size=3` or ` [ssu_len=300]`, after a lineage
+_BINOMIAL = regex(r"(?:Candidatus )?\[?([A-Z][\w-]+)\]? [a-z][\w.-]*")
 _SAMPLE = 200
 
 
@@ -84,16 +85,16 @@ class _Style(NamedTuple):
 
 _PREFIXED = r"((?:sk|[dkpcofg]|D_0|domain|superkingdom|kingdom)__[^\t|]*)"
 _STYLES = (
-    _Style("SINTAX", re.compile(r"(?:^|[;\s])(tax=[a-z]:[^;\t]*)"), True),
-    _Style("UNITE", re.compile(rf"\|{_PREFIXED}"), True),
-    _Style("GTDB or Greengenes", re.compile(rf"(?:^|[\s;=]){_PREFIXED}"), True),
-    _Style("SILVA", re.compile(r"^\w+\.\d+\.\d+ ([^\t;]+;[^\t]*)$"), mend=_silva_ranks),
-    _Style("RDP", re.compile(r"[\s=](Root;rootrank;.*)"), mend=_rdp_ranks),
-    _Style("MIDORI", re.compile(r"[\s#](root_1;(?:[^;]*;)*?phylum_.*)"), mend=_midori_ranks),
-    _Style("RDP", re.compile(r"\t(?:Lineage=)?([^\s;]+;[^\t]*)$")),
-    _Style("ID, then lineage", re.compile(rf"^(?!{_KNOWN_TOP})[^\s;]+[;|]({_KNOWN_TOP};.*)")),
-    _Style("DADA2", re.compile(r"^([^\s;|]+;[^\t]*)$")),
-    _Style("ID, then lineage", re.compile(rf"^\S+\s+([^\s;]+;[^\t]*|{_KNOWN_TOP}$)")),
+    _Style("SINTAX", regex(r"(?:^|[;\s])(tax=[a-z]:[^;\t]*)"), True),
+    _Style("UNITE", regex(rf"\|{_PREFIXED}"), True),
+    _Style("GTDB or Greengenes", regex(rf"(?:^|[\s;=]){_PREFIXED}"), True),
+    _Style("SILVA", regex(r"^\w+\.\d+\.\d+ ([^\t;]+;[^\t]*)$"), mend=_silva_ranks),
+    _Style("RDP", regex(r"[\s=](Root;rootrank;.*)"), mend=_rdp_ranks),
+    _Style("MIDORI", regex(r"[\s#](root_1;(?:[^;]*;)*?phylum_.*)"), mend=_midori_ranks),
+    _Style("RDP", regex(r"\t(?:Lineage=)?([^\s;]+;[^\t]*)$")),
+    _Style("ID, then lineage", regex(rf"^(?!{_KNOWN_TOP})[^\s;]+[;|]({_KNOWN_TOP};.*)")),
+    _Style("DADA2", regex(r"^([^\s;|]+;[^\t]*)$")),
+    _Style("ID, then lineage", regex(rf"^\S+\s+([^\s;]+;[^\t]*|{_KNOWN_TOP}$)")),
 )
 
 

@@ -1,7 +1,6 @@
 """What a label source is: one way for records to get their labels."""
 
 import enum
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,12 +8,13 @@ from dnaclass.formats.batch import Batch, SequenceBatch
 from dnaclass.formats.stream import Source
 from dnaclass.formats.texts import Texts, byte_set
 from dnaclass.runtime.arrays import Ints
+from dnaclass.runtime.bundles import bundle
 from dnaclass.runtime.lazy import lazy
 
 _MAY_HOLD_LABELS = byte_set(b"=|; \t")
 
 
-@dataclass
+@bundle
 class Unlabelled:
     """A batch that waits for its labels."""
 
@@ -39,7 +39,7 @@ class Unlabelled:
         return every[firsts].strings(), places
 
 
-@dataclass
+@bundle
 class Found:
     """Record i has the label texts[places[i]], which is "" if it has none."""
 
