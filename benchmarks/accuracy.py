@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import genomes, inputs, peers
+from benchmarks import amplicons, genomes, inputs, mixtures, peers
 from benchmarks.metrics import Calls, accuracy, calibration_error, mcc
 from benchmarks.outliers import report_outliers
 from benchmarks.peers import Peer
@@ -175,6 +175,8 @@ def main() -> None:
     report_outliers(report)
     if not options.no_peers:
         genomes.report_accuracy(report)
+        amplicons.report_accuracy(report)
+    mixtures.report_accuracy(report)
     report.finish()
 
 

@@ -66,14 +66,18 @@ def measured(reference: str, kind: str, relative: str) -> dict[str, str]:
     }
 
 
-def main() -> None:
-    report = Report(option_parser(__doc__, peers=False).parse_args().only)
+def report_accuracy(report: Report) -> None:
     columns = ["Within 5%", "Mean error", "Worst", "Worst by counting", "Largest absent class"]
     report.table("Shares of", *columns, "Target")
     for title, setting in SETTINGS.items():
-        if report.wants(title):
-            with report.row(title) as cells:
+        if report.wants(name := f"profile: {title}"):
+            with report.row(name) as cells:
                 cells.update(measured(*setting))
+
+
+def main() -> None:
+    report = Report(option_parser(__doc__, peers=False).parse_args().only)
+    report_accuracy(report)
     report.finish()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import genomes, inputs, peers
+from benchmarks import amplicons, genomes, inputs, peers
 from benchmarks.inputs import Data
 from benchmarks.peers import Peer
 from benchmarks.processes import THREADS, Command, measure, one_after_another, run
@@ -231,6 +231,7 @@ def main() -> None:
     print(LEGEND, end="")
     if not options.no_peers:
         genomes.report_speed(report, options)
+    amplicons.report_speed(report, options)
     report.finish()
 
 

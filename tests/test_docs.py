@@ -54,6 +54,7 @@ def write_users_files():
     write("named.fasta", fasta((f"{id} [organism={name}]", bases) for id, name, bases in genes))
     write("sites.fasta", fasta((f"{id} class={name}", bases) for id, name, bases in genes))
     lineages = (f"{id}\tk__K; p__P; c__C; o__O; f__F; g__{name}\n" for id, name, _ in genes)
+    write("reference.fasta", fasta((f"{id} K;P;C;O;F;{name}", bases) for id, name, bases in genes))
     write("taxonomy.tsv", "Feature ID\tTaxon\n" + "".join(lineages))
     write("groups.tsv", "".join(f"s{n}\tpatient{n // 3}\n" for n in range(len(genes))))
 

@@ -216,7 +216,18 @@ class TestLineages:
         assert (
             rows(call("classify", "-m", model, "--paired", *files).stdout)[0]["class"] == "K;F5;G50"
         )
-        assert "dnaclass profile" in refusal("classify", "-m", model, "--per-file", files[0])
+
+    def test_a_file_gets_the_class_of_its_records_unless_they_differ(self, marker):
+        model, genes = marker
+        one, two = ("a", genes["K;F1;G10"]), ("b", genes["K;F5;G50"])
+        files = [
+            write("pure", fasta([one] * 3)),
+            write("both", fasta([one, one, two])),
+            write("none", ""),
+        ]
+        found = rows(call("classify", "-m", model, "--per-file", *files).stdout)
+        assert [row["class"] for row in found] == ["K;F1;G10", "unclassified", "unclassified"]
+        assert [row["note"] for row in found] == ["", "mixed", "no-data"]
 
     def test_explain_names_the_closest_reference_with_its_identity(self, marker):
         model, genes = marker

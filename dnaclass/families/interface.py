@@ -55,6 +55,7 @@ class Scorer(Stored):
     """
 
     strand = "both"  # or "forward", if a reverse complement may get another answer
+    can_tally = True  # otherwise a file is called by its single records
     width: int  # about how many numbers scoring holds for each record
 
     @property

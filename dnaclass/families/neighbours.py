@@ -39,6 +39,8 @@ class Neighbours(
     ancestors: Ints  # (classes, ranks)
     weights: Floats  # of `class_terms`
 
+    can_tally = False
+
     width = 1_000
 
     def __post_init__(self) -> None:
@@ -83,12 +85,6 @@ class Neighbours(
         costs = ranked(kin, self.tree, self.weights, None)[0].costs()
         costs[bases < WORD] = np.nan
         return costs
-
-    def tally(self, records: Records) -> Floats:
-        raise DnaclassError(
-            "a model of references classifies one sequence at a time, so --per-file cannot add "
-            "up a file. Use `dnaclass profile` to see what each file consists of."
-        )
 
     @staticmethod
     def nearest(costs: Floats) -> Ints:

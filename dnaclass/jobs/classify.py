@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from dnaclass.formats.pairs import pair_ids, paired_sources, read_mates
 from dnaclass.formats.reader import read
 from dnaclass.formats.stream import Source
 from dnaclass.formats.texts import Texts
-from dnaclass.jobs.calls import MIXED, NO_DATA, NO_NOTE, TOO_SHORT, Calls, steps_for
+from dnaclass.jobs.calls import NO_NOTE, Calls, steps_for
+from dnaclass.jobs.pooling import Poll
 from dnaclass.jobs.work import Done, Job, batch_jobs, run_jobs
 from dnaclass.model.classifier import Band, Wanted, read_costs
 from dnaclass.model.fitted import FittedModel
@@ -26,9 +28,6 @@ from dnaclass.settings import UNCLASSIFIED, ClassifyOptions
 
 LINEAGE_CONFIDENCE = 0.8
 _WINDOW_BASES = 4 << 20
-# A file is mixed if this share of the bases that are called this surely has another class. A few
-# stray calls in a foreign file do not count, so that must be half this share of all its bases.
-_MIXED_SHARE, _SURE = 0.1, 0.9
 
 
 class Classification:
@@ -173,54 +172,42 @@ class Classification:
         return calls
 
     def _of_file(self, sources: Sequence[Source]) -> Calls:
-        band = self.classifier.bands[-1]
+        band, paired = self.classifier.bands[-1], self.options.paired
         checks_mixing = "auto" in self.model.provenance.options or band.calibration.gives_ranks
+        poll = Poll(self.model.taxonomy, keeps_surest=not band.scorer.can_tally)
 
-        def summed(records: Records) -> list[Floats]:
-            """The length, the tally, the outlier statistics, and the bases surely of each class."""
-            sure, nearest = np.zeros(len(self.model.classes)), np.zeros(len(records), np.int64)
-            if checks_mixing or self._outlier_test:
-                calls = self.of_records(records)
-                nearest, rows = (
-                    calls.nearest,
-                    (calls.notes == NO_NOTE) & (calls.verdicts.confidence >= _SURE),
-                )
-                np.add.at(sure, nearest[rows], records.lengths[rows] * checks_mixing)
-            parts = (
-                records.lengths,
-                band.scorer.tally(records),
-                self._summed_statistics(records, nearest),
-            )
-            return [*(part.sum(axis=0, keepdims=True) for part in parts), sure]
+        def summed(records: Records) -> tuple[Calls | None, list[Floats]]:
+            """The records' own calls, and their length, outlier statistics and tally."""
+            calls = self.of_records(records) if checks_mixing or self._outlier_test else None
+            nearest = calls.nearest if calls else records.lengths * 0
+            parts = [records.lengths, self._summed_statistics(records, nearest)]
+            parts += [band.scorer.tally(records)] if band.scorer.can_tally else []
+            return calls, [part.sum(axis=0, keepdims=True) for part in parts]
 
-        def work(*batches: Batch) -> list[list[Floats]]:
+        def work(*batches: Batch) -> list[tuple[Calls | None, list[Floats]]]:
             return [summed(records) for records in self._on_one_strand(batches, band)]
 
-        jobs = (
-            self._mate_jobs(sources, work)
-            if self.options.paired
-            else batch_jobs(read(sources[0]), self.width, work)
+        single = batch_jobs(read(sources[0]), self.width, work)
+        found = run_jobs(self._mate_jobs(sources, work) if paired else single, self.options.threads)
+        nothing, totals = (
+            summed(Records.of_sequences(Texts.of([""]), Texts.of([""]))),
+            list[Floats](),
         )
-        totals = summed(Records.of_sequences(Texts.of([""]), Texts.of([""])))
-        for found in run_jobs(jobs, self.options.threads):
-            totals = [np.sum(parts, axis=0) for parts in zip(totals, *found, strict=True)]
-        lengths, (tally, statistics, sure) = totals[0].astype(np.int64), totals[1:]
-        verdicts = read_costs(band, band.scorer.costs_of(tally), lengths, self.wanted)
+        for own, sums in chain([nothing], chain.from_iterable(found)):
+            totals = [*map(np.add, totals, sums)] or sums
+            if own:
+                poll.add(own)
+        lengths, statistics, *tally = totals[0].astype(np.int64), *totals[1:]
+        if tally:
+            verdicts = read_costs(band, band.scorer.costs_of(tally[0]), lengths, self.wanted)
+        else:
+            verdicts = poll.representative()
         if self._outlier_test:
             self._test_sums(verdicts, statistics, lengths)
         calls = self.of_verdicts(Texts.of([sources[0].label or sources[0].path]), lengths, verdicts)
-        self._note_mixed(calls, sure)
+        if checks_mixing:
+            poll.note_mixed(calls)
         return calls
-
-    def _note_mixed(self, calls: Calls, sure_bases: Floats) -> None:
-        """Classes count as one where they share the taxon that is claimed."""
-        taxonomy = self.model.taxonomy
-        is_claimed = calls.notes[0] == NO_NOTE
-        taxa = taxonomy.ancestors[:, taxonomy.depths[calls.taxa[0]] if is_claimed else 0]
-        others = sure_bases.sum() - np.bincount(taxa + 1, sure_bases).max()
-        least = _MIXED_SHARE * max(sure_bases.sum(), calls.lengths[0] / 2)
-        if others > least and calls.notes[0] not in (TOO_SHORT, NO_DATA):
-            calls.notes[0] = MIXED
 
     def _window_jobs(self, source: Source, size: int) -> Iterator[Job[Calls]]:
         def classify(

@@ -139,8 +139,8 @@ def _fitted_results(fits: dict[str, Fit], data: SpooledSet) -> dict[str, Result]
 
 
 def _scheme(lineup: Lineup, fit: Fit, data: SpooledSet) -> str:
-    if own := lineup.learners[0].scheme:
-        return own
+    if all(own := [learner.scheme for learner in lineup.learners]):
+        return " and ".join(own)
     scheme, examples = data.plan.scheme, fit.examples
     if fit.is_chosen:
         count = counted(int(np.count_nonzero(examples.folds == 0)), "record")
