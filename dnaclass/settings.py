@@ -104,6 +104,10 @@ class TrainOptions(LabelOptions):
         require(0 <= (self.shrinkage or 0) <= 1, "--shrinkage must be from 0 to 1")
         require(self.holdout is None or 0 < self.holdout < 1, "--holdout must lie between 0 and 1")
         require(0 <= (self.outlier_rate or 0) <= 0.5, "--outlier-rate must be from 0 to 0.5")
+        require(
+            self.prior is None or isinstance(self.prior, str) or hasattr(self.prior, "items"),
+            "--prior takes proportional, equal, or a number for each class by its name",
+        )
         require(self.seed >= 0, "--seed must be 0 or more")
         _require_counts(self, "select", "fragment", "threads")
         folds = str(self.folds or "loo") if self.folds != 0 else ""

@@ -266,3 +266,8 @@ def test_many_classes_are_scored_on_a_sample(monkeypatch):
     model = dnaclass.train(labelled_fasta({f"c{n}": 0.2 + n / 100 for n in range(50)}, 6, 60))
     assert model.validation.held_out["euclid"].records == 200
     assert not any("not validated" in note.text for note in model.notes)
+
+
+def test_a_list_of_priors_is_bad_usage():
+    with pytest.raises(dnaclass.UsageError, match="by its name"):
+        dnaclass.train(labelled_fasta(THREE), prior=[0.2, 0.3, 0.5])

@@ -188,6 +188,8 @@ def _outlier_rate(data: SpooledSet) -> float:
 def _plane(scorer: Scorer, anatomy: Anatomy, data: SpooledSet) -> Plane:
     drawn = at_most(data.sample, min(_DRAWN_RECORDS, max(20, BATCH_CELLS // len(data.classes))), 0)
     features = scorer.plane_features(drawn.records)
+    if anatomy.selected:
+        features = np.where(np.isin(anatomy.features, anatomy.selected), features, 0)
     known = np.isfinite(features).all(axis=1)
     directions = anatomy.coefficients
     if not scorer.features:
