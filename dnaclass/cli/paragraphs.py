@@ -1,5 +1,6 @@
 """Summaries made of prose, tables and formulas, laid out for a screen, Markdown or LaTeX."""
 
+import io
 import os
 import re
 import sys
@@ -29,14 +30,9 @@ class Table:
         widths = column_widths(cells)
         if not screen:
             return "\n".join(aligned(row, widths) for row in cells)
-        rule = "─" if (sys.stderr.encoding or "").lower().startswith("utf") else "-"
-        blocks = []
-        for columns in _column_groups(widths[1:], screen - widths[0] - len(_GAP)):
-            shown = [widths[0], *widths[1:][columns]]
-            lines = [aligned([row[0], *row[1:][columns]], shown) for row in cells]
-            lines.insert(1, rule * min(screen, max(map(_width, lines))))
-            blocks.append("\n".join(wrapped(line, screen, _GAP) for line in lines))
-        return "\n\n".join(blocks)
+        groups = _column_groups(widths[1:], screen - widths[0] - len(_GAP))
+        blocks = ([[row[0], *row[1:][columns]] for row in cells] for columns in groups)
+        return "\n\n".join(_drawn_by_rich(block, screen) for block in blocks)
 
     def marked_up(self, format: str) -> str:
         dialect, rows = _dialect(format), [[str(cell) for cell in row] for row in self.rows]
@@ -130,6 +126,23 @@ def aligned(cells: Sequence[str], widths: Sequence[int]) -> str:
         cell + " " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True)
     )
     return _GAP.join(padded).rstrip(" ")
+
+
+def _drawn_by_rich(cells: list[list[str]], screen: int) -> str:
+    from rich import box, console, table, text
+
+    is_unicode = (sys.stderr.encoding or "").lower().startswith("utf")
+    drawn = table.Table(
+        box=box.SIMPLE_HEAD if is_unicode else None, show_edge=False, pad_edge=False
+    )
+    drawn.padding = (0, 1 if is_unicode else len(_GAP), 0, 0)
+    for name, *column in zip(*cells, strict=True):
+        is_number = all(map(_NUMBER.fullmatch, column))
+        drawn.add_column(text.Text(name), overflow="fold", no_wrap=is_number)
+    for row in cells[1:]:
+        drawn.add_row(*map(text.Text, row))  # as Text, so that no cell is taken for markup
+    console.Console(file=(page := io.StringIO()), width=screen, force_terminal=True).print(drawn)
+    return page.getvalue().rstrip("\n")
 
 
 def _column_groups(widths: Sequence[int], room: int) -> Iterator[slice]:
