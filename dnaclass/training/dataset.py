@@ -41,7 +41,11 @@ class SpooledSet(TrainingSet):
         self.piece_length = None
         if self.has_sequences and may_cut:
             self.piece_length = cutting.piece_length(intake.longest, intake.records, options)
-        largest = self._count_examples()
+        self.sizes, self.bases = intake.records, intake.bases * self.has_sequences
+        self.common_length = intake.longest if intake.longest == intake.shortest else None
+        largest = np.ones_like(self.sizes)
+        if self.piece_length:
+            largest = self._count_pieces(self.piece_length)
         folds = DEFAULT_FOLDS if options.folds in (None, "loo") else int(options.folds or 0)
         in_blocks = (largest > 1) & ((intake.records < folds) | (2 * largest > self.sizes))
         if options.folds == "loo":
@@ -56,7 +60,7 @@ class SpooledSet(TrainingSet):
         self.priors = class_priors(options.prior or usual, self.classes, self.sizes)
         self.sample = self._draw(self._sample_size())
 
-    def _count_examples(self) -> Ints:
+    def _count_pieces(self, length: int) -> Ints:
         """Set the sizes. Returns, for each class, the most examples that one record gave."""
         self.sizes, largest = np.zeros((2, len(self.classes)), np.int64)
         self.bases, cut, lengths = 0, 0, set[int]()
@@ -66,16 +70,13 @@ class SpooledSet(TrainingSet):
                 counts += np.bincount(rows, minlength=len(whole))
                 own = examples.records.lengths
                 lengths |= {int(own.min()), int(own.max())}
-                self.bases += int(own.sum()) * self.has_sequences
+                self.bases += int(own.sum())
             np.add.at(self.sizes, labels, counts)
             np.maximum.at(largest, labels, counts)
-            if self.piece_length:
-                cut += int(
-                    cutting.is_cut(whole.records.lengths, self.piece_length, self.options).sum()
-                )
+            cut += int(cutting.is_cut(whole.records.lengths, length, self.options).sum())
         self.common_length = min(lengths) if len(lengths) == 1 else None
         if cut:
-            self.note(f"Cut {counted(cut, 'record')} into pieces of {self.piece_length:,} bases.")
+            self.note(f"Cut {counted(cut, 'record')} into pieces of {length:,} bases.")
         if not self.sizes.all():
             empty = some(self.classes[label] for label in np.flatnonzero(self.sizes == 0))
             raise DnaclassError(f"no piece of {empty} holds any data. Leave those records out.")

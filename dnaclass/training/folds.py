@@ -14,6 +14,7 @@ from dnaclass.settings import TrainOptions
 DEFAULT_FOLDS = 5
 _MOST_UNITS_DEALT = 100_000  # the rest fall into folds by their keys, so memory stays flat
 _LEAST_DEALT_PER_CLASS = 20
+_ANY_KEY = np.iinfo(np.int64).max
 _SMALL_SET = 200
 _SMALL_SET_WITH_WORDS = 50  # each of their folds is a refit
 
@@ -26,10 +27,12 @@ class Census:
         self._parts: list[Ints] = []  # rows of key, class and group (-1 for none)
         self._size = 0
         self.is_complete = True
+        self._highest = np.empty(0, np.int64)  # for each class, the last key that can be kept
 
     def add(self, keys: Ints, labels: Ints, groups: Ints) -> None:
-        self._parts.append(np.array([keys, labels, groups]))
-        self._size += len(keys)
+        is_wanted = keys <= np.append(self._highest, _ANY_KEY).take(labels, mode="clip")
+        self._parts.append(np.array([keys, labels, groups])[:, is_wanted])
+        self._size += self._parts[-1].shape[1]
         if self._is_bounded and self._size > 3 * _MOST_UNITS_DEALT:
             self._parts, self._size = [self._distinct()], 0
 
@@ -42,7 +45,10 @@ class Census:
             self.is_complete = False
             labels = table[1]
             most = max(_LEAST_DEALT_PER_CLASS, _MOST_UNITS_DEALT // (labels[-1] + 1))
-            table = table[:, np.arange(len(labels)) - np.searchsorted(labels, labels) < most]
+            places = np.arange(len(labels)) - np.searchsorted(labels, labels)
+            self._highest = np.full(labels[-1] + 1, _ANY_KEY)
+            self._highest[labels[places == most - 1]] = table[0, places == most - 1]
+            table = table[:, places < most]
         return table
 
     def conflicts(self) -> int:

@@ -1,5 +1,6 @@
 """Read the training input once: label it, check it and spool its whole records."""
 
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -45,6 +46,7 @@ class Intake:
         self._space: Space | None = None
         self.has_sequences = False
         self.longest = self.bases = self._ungrouped = self._dropped = 0
+        self.shortest = sys.maxsize
         self._dropped_ids: list[str] = []
         for index, source in enumerate(sources):
             for batch in read(source, needed=True):
@@ -113,6 +115,7 @@ class Intake:
             self._ungrouped += int(np.count_nonzero(groups < 0))
         self.census.add(keys, labels, groups)
         self.longest = max(self.longest, int(records.lengths.max()))
+        self.shortest = min(self.shortest, int(records.lengths.min()))
         self.bases += int(records.lengths.sum())
         counts = np.bincount(labels, minlength=len(self._counts))
         counts[: len(self._counts)] += self._counts
