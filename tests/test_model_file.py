@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import zipfile
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from conftest import DATA, ROOT, write
 
 import dnaclass
 from dnaclass.errors import DnaclassError
+from dnaclass.families import registry
+from dnaclass.formats.stored import BY_TAG
 from dnaclass.model import archive
 
 QUERY = DATA / "artificial.fasta"
@@ -133,3 +136,13 @@ def test_edited_outlier_limits(edited):
 
 def test_a_newer_part_asks_for_an_upgrade(content):
     assert "Upgrade dnaclass" in refusal("inspect", edit(lambda d: d["model"].update(version=99)))
+
+
+def test_kept_models_hold_every_stored_type():
+    registry.families()
+    stored = set()
+    for path in KEPT:
+        dnaclass.load(path).save("again")
+        with zipfile.ZipFile("again") as kept:
+            stored.update(re.findall(r'"tag": "([\w-]+)"', kept.read("model.json").decode()))
+    assert stored == {tag for tag, kind in BY_TAG.items() if kind.__module__.startswith("dnaclass")}

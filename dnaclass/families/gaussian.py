@@ -187,9 +187,11 @@ class DenseLearner(Learner):
         return {method: DenseScorer(self._space, RULES[method](fit)) for method in self.methods}
 
     def views(self, usual: Callable[[], list[View]]) -> list[View]:
-        """Every method holds a cost for each crop and class, and a crop only sets one sharpness."""
+        """Crops only set one sharpness, so fewer do where classes or features make them costly."""
         *crops, whole = usual()
-        most = max(_LEAST_CROPS, _CROP_CELLS // len(self._data.classes))
+        most = max(
+            _LEAST_CROPS, _CROP_CELLS // max(len(self._data.classes), len(self._space.names))
+        )
         for index, view in enumerate(crops):
             if (count := len(view.examples)) > most:
                 crops[index] = View(view.examples[np.arange(most) * count // most], view.length)
