@@ -235,10 +235,6 @@ class TrainingSet:
         """The one held-out loop: for each of the learner's methods, each view's costs."""
         raise NotImplementedError
 
-    def calibrated(self, held_out: Sequence[HeldOut]) -> Calibration:
-        """The usual calibration, of one cost for each class."""
-        raise NotImplementedError
-
     def general(self) -> Learner:
         """The best of the candidates of --auto, if one must serve every length."""
         raise NotImplementedError

@@ -179,10 +179,9 @@ def _costs_without_proof(
 
 
 @dataclass
-class MatchCalibration(Calibration, tag="match-calibration", keys="ancestors broad min_confidence"):
+class MatchCalibration(Calibration, tag="match-calibration", keys="ancestors broad"):
     ancestors: Ints  # (classes, ranks), or no columns if the classes are no lineages
     broad: Flags  # the classes whose new members match nothing, and so cannot be asked for proof
-    min_confidence: float = 0.0
     gives_ranks = True
 
     def verdicts(self, costs: Floats, lengths: Ints) -> Verdicts:

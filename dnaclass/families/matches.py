@@ -40,7 +40,6 @@ _LEAST_SHARED = 0.2
 _SIZES_FOR_LONGER_SEEDS = (50e6, 800e6)
 _ERROR_RATE = 0.01
 _SHORTEST_READ = 50
-_LINEAGE_CONFIDENCE = 0.8
 
 
 class MatchLearner(Learner):
@@ -111,7 +110,7 @@ class MatchLearner(Learner):
     def calibration(self, method: str, held_out: Sequence[HeldOut]) -> Calibration:
         taxonomy = self._data.taxonomy
         ancestors = taxonomy.ancestors[:, : len(taxonomy.ranks)].copy()
-        return MatchCalibration(ancestors, self._broad, _LINEAGE_CONFIDENCE * bool(taxonomy.ranks))
+        return MatchCalibration(ancestors, self._broad)
 
 
 def _note_idle_options(data: TrainingSet, tests_membership: bool) -> None:

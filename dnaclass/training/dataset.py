@@ -7,16 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from dnaclass.errors import DnaclassError, counted, some
-from dnaclass.families.interface import Calibration, HeldOut, Learner, TrainingSet, View
+from dnaclass.families.interface import HeldOut, Learner, TrainingSet, View
 from dnaclass.families.registry import family_of, methods_of
 from dnaclass.features.examples import Examples
 from dnaclass.labels.taxonomy import Taxonomy
-from dnaclass.model.calibration import CostCalibration
 from dnaclass.model.facts import Note
 from dnaclass.runtime.arrays import Ints, scrambled
 from dnaclass.training import cutting, search
 from dnaclass.training.folds import DEFAULT_FOLDS, FoldPlan
-from dnaclass.training.held_out import hold_out, softmax_of
+from dnaclass.training.held_out import hold_out
 from dnaclass.training.intake import Intake
 from dnaclass.training.priors import class_priors
 
@@ -155,9 +154,6 @@ class SpooledSet(TrainingSet):
 
     def hold_out(self, learner: Learner, views: Sequence[View]) -> dict[str, list[HeldOut]]:
         return hold_out(learner, views, self.sample, self.options.threads)[0]
-
-    def calibrated(self, held_out: Sequence[HeldOut]) -> Calibration:
-        return CostCalibration(softmax_of(held_out), gives_posteriors=True)
 
     def general(self) -> Learner:
         return search.choose_one(self)
