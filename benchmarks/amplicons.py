@@ -155,9 +155,9 @@ def report_goals(report: Report, region: str, scores: dict[str, Score]) -> None:
             ("new genera given their family", family, goal_cells(family, 35, 55)),
         ]
     report.table("Beside SINTAX", "dnaclass", "Target", "Aim")
-    for name, value, verdicts in goals:
+    for name, value, predictions in goals:
         with report.row(f"amplicons: {region}, {name}") as cells:
-            cells.update(verdicts, dnaclass=f"{value:.2f}")
+            cells.update(predictions, dnaclass=f"{value:.2f}")
 
 
 def calibration_errors(region: str) -> list[float]:

@@ -137,15 +137,15 @@ def reads(path: Path, kind: str, count: int, length: int, error_rate: float) -> 
     def records() -> Iterator[Record]:
         for first in range(0, count, each * len(names)):
             cuts = [source.cut(rng, each, length) for _, source in sources]
-            pieces = np.stack(cuts, axis=1).reshape(-1, length)
-            reverse_half(rng, pieces)
+            fragments = np.stack(cuts, axis=1).reshape(-1, length)
+            reverse_half(rng, fragments)
             misread = (
-                [with_indels(rng, piece, error_rate) for piece in pieces]
+                [with_indels(rng, piece, error_rate) for piece in fragments]
                 if error_rate > 0.01
-                else substituted(rng, pieces, error_rate)
+                else substituted(rng, fragments, error_rate)
             )
             # In no order, as in a real sample.
-            for number, row in enumerate(rng.permutation(len(pieces))[: count - first], first):
+            for number, row in enumerate(rng.permutation(len(fragments))[: count - first], first):
                 yield Record(f"r{number}", names[row % len(names)], misread[row].tobytes())
 
     write_fasta(path, records())

@@ -54,16 +54,16 @@ def bacteria_training_without(path: Path, species: str) -> None:
 
 
 @generated("pieces-{}x{}-width{}.fasta")
-def pieces(path: Path, count: int, length: int, width: int) -> None:
+def fragments(path: Path, count: int, length: int, width: int) -> None:
     write_fasta(path, bacterial_pieces(count, length), width)
 
 
 def reads(count: int) -> Path:
-    return pieces(count, READ_LENGTH, 0)
+    return fragments(count, READ_LENGTH, 0)
 
 
 def contigs(count: int) -> Path:
-    return pieces(count, CONTIG_LENGTH, LINE_WIDTH)
+    return fragments(count, CONTIG_LENGTH, LINE_WIDTH)
 
 
 @generated("reads-{}-width{}.fastq")

@@ -38,10 +38,10 @@ def mixture(path: Path, kind: str, relative: str, turn: int) -> None:
     unknown += [sources[relative]] if relative else []
     parts = [*zip(map(sources.get, members(kind, relative, turn)), SHARES, strict=True)]
     parts += [(source, (1 - sum(SHARES)) / len(unknown)) for source in unknown]
-    pieces = np.vstack([source.cut(rng, round(READS * share), 150) for source, share in parts])
-    reverse_half(rng, pieces)
-    pieces = rng.permutation(inputs.substituted(rng, pieces, 0.005))
-    write_fasta(path, (Record(f"r{n}", "", piece.tobytes()) for n, piece in enumerate(pieces)))
+    fragments = np.vstack([source.cut(rng, round(READS * share), 150) for source, share in parts])
+    reverse_half(rng, fragments)
+    fragments = rng.permutation(inputs.substituted(rng, fragments, 0.005))
+    write_fasta(path, (Record(f"r{n}", "", piece.tobytes()) for n, piece in enumerate(fragments)))
 
 
 def measured(reference: str, kind: str, relative: str) -> dict[str, str]:

@@ -29,7 +29,7 @@ def refused(rows: list[dict[str, str]]) -> float:
 def refused_when_left_out(species: str) -> tuple[float, float]:
     """The share refused of the species' 1 kb pieces, and of the other species' pieces."""
     model = trained(inputs.bacteria_training_without(species), "--auto --outlier-rate 0.05")
-    path = inputs.pieces(RECORDS, 1_000, 0)
+    path = inputs.fragments(RECORDS, 1_000, 0)
     unknown, known = [], []
     for record, row in zip(read_labelled(path), classified(model, path), strict=True):
         (unknown if record.label == species else known).append(row)

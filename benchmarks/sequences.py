@@ -60,10 +60,10 @@ class Source:
         return sliding_window_view(self.bases, length)[starts]
 
 
-def reverse_half(rng: np.random.Generator, pieces: np.ndarray) -> None:
+def reverse_half(rng: np.random.Generator, fragments: np.ndarray) -> None:
     """Replace a random half of the rows by their reverse complements."""
-    chosen = rng.random(len(pieces)) < 0.5
-    pieces[chosen] = COMPLEMENT[pieces[chosen, ::-1]]
+    chosen = rng.random(len(fragments)) < 0.5
+    fragments[chosen] = COMPLEMENT[fragments[chosen, ::-1]]
 
 
 def wrap(text: bytes, width: int) -> bytes:

@@ -41,10 +41,10 @@ def bacterial_pieces(count: int, length: int, *, training: bool = False) -> Iter
     each = max(1, min(count, BASES_PER_CHUNK // length) // len(SPECIES))
     for first in range(0, count, each * len(SPECIES)):
         cuts = [genomes(name, training=training).cut(rng, each, length) for name in SPECIES]
-        pieces = np.stack(cuts, axis=1).reshape(-1, length)[: count - first]
+        fragments = np.stack(cuts, axis=1).reshape(-1, length)[: count - first]
         if not training:
-            reverse_half(rng, pieces)
-        for number, piece in enumerate(pieces, first):
+            reverse_half(rng, fragments)
+        for number, piece in enumerate(fragments, first):
             yield Record(f"r{number}", SPECIES[number % len(SPECIES)], piece.tobytes())
 
 

@@ -115,7 +115,7 @@ def feature_families() -> Iterator[Case]:
 def input_formats() -> Iterator[Case]:
     formats = {
         "FASTA, wrapped": CONTIGS,
-        "FASTA, one line": Data(inputs.pieces, CONTIGS.size, (inputs.CONTIG_LENGTH, 0)),
+        "FASTA, one line": Data(inputs.fragments, CONTIGS.size, (inputs.CONTIG_LENGTH, 0)),
         "FASTA, CRLF": Data(inputs.crlf_contigs, CONTIGS.size),
         "FASTQ": Data(inputs.fastq, READS.size, (0,)),
         "FASTQ, wrapped": Data(inputs.fastq, READS.size, (inputs.LINE_WIDTH,)),
@@ -161,7 +161,7 @@ def shapes() -> Iterator[Case]:
         yield without_model(f"1,196 classes, train {options}", f"train {options}", GENES)
         yield Case(f"1,196 classes, classify {options}", "classify", [amplicons], options, GENES)
     records = {
-        "50-base records": Data(inputs.pieces, 1_200_000, (50, 0)),
+        "50-base records": Data(inputs.fragments, 1_200_000, (50, 0)),
         "chromosome, wrapped": Data(inputs.chromosome, 250_000_000, (inputs.LINE_WIDTH,)),
         "chromosome, one line": Data(inputs.chromosome, 250_000_000, (0,)),
     }
@@ -170,7 +170,7 @@ def shapes() -> Iterator[Case]:
         yield Case(f"{name}, -k 4", "classify", [data], FISHER)
 
 
-def ladder() -> Iterator[Case]:
+def rank_scheme() -> Iterator[Case]:
     """The time should rise smoothly through the size at which compiled kernels take over."""
     for features, options in (("composition", ""), ("-k 4", FISHER)):
         for kilobytes in (1, 3, 10, 30, 100, 300, 1_000, 3_000, 10_000):
@@ -203,7 +203,7 @@ GROUPS = {
     "output": outputs,
     "option": record_options,
     "shape": shapes,
-    "ladder": ladder,
+    "ladder": rank_scheme,
     "threads": threads,
     "memory": memory,
 }

@@ -79,15 +79,15 @@ def alignment(path: Path, count: int, format_name: str) -> None:
 
 @generated("numbered-{}.txt")
 def numbered(path: Path, count: int) -> None:
-    pieces = enumerate(bacterial_pieces(count, CONTIG_LENGTH), 1)
-    path.write_text("".join(f"{number}.{piece.bases.decode()}\n" for number, piece in pieces))
+    fragments = enumerate(bacterial_pieces(count, CONTIG_LENGTH), 1)
+    path.write_text("".join(f"{number}.{piece.bases.decode()}\n" for number, piece in fragments))
 
 
 @generated("interleaved-{}.fasta")
 def interleaved(path: Path, count: int) -> None:
-    pieces = enumerate(bacterial_pieces(count // 2 * 2, READ_LENGTH))
+    fragments = enumerate(bacterial_pieces(count // 2 * 2, READ_LENGTH))
     path.write_text(
-        "".join(f">r{n // 2}/{n % 2 + 1}\n{piece.bases.decode()}\n" for n, piece in pieces)
+        "".join(f">r{n // 2}/{n % 2 + 1}\n{piece.bases.decode()}\n" for n, piece in fragments)
     )
 
 

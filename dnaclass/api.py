@@ -1,19 +1,20 @@
 """The Python API. Options have the command line's names, with underscores for hyphens."""
 
+import io
 import logging
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
-from dnaclass.formats.folders import each_file
-from dnaclass.formats.rows import Column, Values, as_arrays
-from dnaclass.formats.sources import Inputs, ReadOptions, as_sources
-from dnaclass.formats.stream import Source
+from dnaclass.io.folders import each_file
+from dnaclass.io.rows import Column, Values, as_arrays
+from dnaclass.io.sources import Inputs, ReadOptions, as_sources
+from dnaclass.io.stream import Source
+from dnaclass.jobs.calls import row_layout
 from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.compare import Comparison
-from dnaclass.jobs.layouts import row_layout
-from dnaclass.jobs.sinks import poured, weaker_bands
+from dnaclass.jobs.summaries import poured, weaker_bins
 from dnaclass.jobs.tabulate import Tabulation
 from dnaclass.model.fitted import FittedModel, load_model
 from dnaclass.runtime.arrays import Array
@@ -87,12 +88,20 @@ class Model(FittedModel):
 
     held_out: Values = ()  # with keep_held_out: the rows of `classify(scores=True)`, not saved
 
+    def __getstate__(self) -> tuple[bytes, Table]:
+        """A pickle holds the model's file, so that it names nothing that a release may move."""
+        self.write(file := io.BytesIO())
+        return file.getvalue(), self.held_out_table()
+
+    def __setstate__(self, state: tuple[bytes, Table]) -> None:
+        vars(self).update(vars(load_model("the pickled model", state[0])), _held_out_table=state[1])
+
     @_method_keywords_of(_Classify)
     def classify(self, inputs: Inputs, /, **options: Any) -> Table:
         """One row for each record: id, length, class, confidence, nearest and note."""
         sources = _sources(inputs, options)
         job = Classification(self, ClassifyOptions(**options))
-        layout, sinks = row_layout(self, job.options, sources), weaker_bands(job)
+        layout, sinks = row_layout(self, job.options, sources), weaker_bins(job)
         return as_arrays(layout.columns, poured(job, sources, sinks, layout.values))
 
     @_method_keywords_of(_Compare)
@@ -136,7 +145,9 @@ class Model(FittedModel):
 
     def held_out_table(self) -> Table:
         """Each record's cross-validated row, if it was trained with `keep_held_out=True`."""
-        return as_arrays(self.held_out_columns(), [self.held_out]) if self.held_out else {}
+        if not self.held_out:
+            return dict(getattr(self, "_held_out_table", {}))
+        return as_arrays(self.held_out_columns(), [self.held_out])
 
     def held_out_columns(self) -> list[Column]:
         return row_layout(self, ClassifyOptions(scores=True)).columns
@@ -145,18 +156,17 @@ class Model(FittedModel):
 @_keywords_of(_Train)
 def train(inputs: Inputs, /, **options: Any) -> Model:
     """Fit and cross-validate a model. A mapping of inputs gives each class its own."""
-    from dnaclass.training.job import train_model
+    from dnaclass.jobs.train import train_model
 
     sources = _sources(inputs, options, needs_labels=True)
-    training = train_model(sources, TrainOptions(**options))
-    model = Model.like(training.model)
+    fitted, fit = train_model(sources, TrainOptions(**options))
+    model = Model.like(fitted)
     for note in model.notes:
         if note.is_warning:
             logging.getLogger("dnaclass").warning(note.text)
     if options.get("keep_held_out"):
-        job, fit = Classification(model, ClassifyOptions(scores=True)), training.primary
-        records = fit.examples.records
-        calls = job.of_verdicts(records.ids, records.lengths, fit.verdicts(job.wanted))
+        job, records = Classification(model, ClassifyOptions(scores=True)), fit.examples.records
+        calls = job.of_predictions(records.ids, records.lengths, fit.predictions)
         model.held_out = row_layout(model, job.options).values(calls)
     return model
 

@@ -11,11 +11,15 @@ from dnaclass.errors import UsageError
 
 UNCLASSIFIED = "unclassified"
 CHOICES = {
+    "task": ("patterns", "genomes", "amplicons"),
     "strand": ("forward", "both"),
     "covariance": ("class", "pooled"),
     "estimator": ("moment", "mle", "t", "mve"),
     "missing": ("error", "omit"),
 }
+# The simplest first: this order breaks ties between methods.
+TEXTBOOK_METHODS = ("euclid", "fisher", "lda", "mahalanobis", "qda")
+METHODS = [*TEXTBOOK_METHODS, "bayes", "matches", "references"]
 MAX_K = 12
 MAX_DENSE_K = 6
 MAX_TABULATED_K = 8
@@ -51,6 +55,7 @@ class TrainOptions(LabelOptions):
     """How a model is fitted and validated. The fields are the command line's options."""
 
     auto: bool = False
+    task: str | None = None
     k: Lengths = ()
     gapped: str | Sequence[str] = ()
     positional: Lengths = ()
@@ -79,17 +84,23 @@ class TrainOptions(LabelOptions):
         super().__post_init__()
         for name, choices in CHOICES.items():
             require(getattr(self, name) in (*choices, None), f"--{name} takes {'|'.join(choices)}")
-        self.ks = word_lengths(self.k, MAX_K)
+        self.ks = kmer_lengths(self.k, MAX_K)
         self.patterns = [_checked_pattern(pattern) for pattern in listed(self.gapped)]
         self.binned_ks = _binned_lengths(self.positional)
         self.methods = method_names(self.method)
         self.column_names = listed(self.columns)
+        self.auto = self.auto or bool(self.task)
         self._check_ranges()
         self._check_combinations()
 
     @property
     def is_sparse(self) -> bool:
         return bool(self.patterns or self.binned_ks) or max(self.ks, default=0) > MAX_DENSE_K
+
+    @property
+    def is_textbook(self) -> bool:
+        """Whether every method is a rule of means and covariances."""
+        return not self.is_sparse and set(self.methods) <= set(TEXTBOOK_METHODS)
 
     @property
     def names_a_model(self) -> bool:
@@ -125,8 +136,15 @@ class TrainOptions(LabelOptions):
         by_hand = self.ks or self.patterns or self.binned_ks or self.methods
         require(
             not (self.auto and (by_hand or self.shrinkage is not None)),
-            "--auto chooses -k, --gapped, --positional, --method and --shrinkage itself",
+            f"--{'task' if self.task else 'auto'} chooses -k, --gapped, --positional, --method "
+            "and --shrinkage itself",
         )
+        for method in self.methods if self.is_sparse else ():
+            require(
+                method == "fisher" or method not in TEXTBOOK_METHODS,
+                f"--method {method} needs -k {MAX_DENSE_K} or less, without --gapped or "
+                "--positional",
+            )
         require(not (self.auto and self.folds == "loo"), "--auto cannot use --folds loo")
         if self.is_sparse or self.auto:
             remedy = f"needs -k {MAX_DENSE_K} or less, without --gapped, --positional or --auto"
@@ -238,11 +256,14 @@ def listed(values: Lengths) -> list[str]:
 
 
 def method_names(names: str | Sequence[str]) -> list[str]:
-    """In any case, and with commas between them. The registry of families checks them."""
-    return list(dict.fromkeys(listed(",".join(listed(names)).lower())))
+    """In any case, and with commas between them."""
+    found = list(dict.fromkeys(listed(",".join(listed(names)).lower())))
+    for name in found:
+        require(name in METHODS, f"there is no method {name}; choose from {', '.join(METHODS)}")
+    return found
 
 
-def word_lengths(values: Lengths, most: int, option: str = "-k") -> list[int]:
+def kmer_lengths(values: Lengths, most: int, option: str = "-k") -> list[int]:
     lengths: set[int] = set()
     for value in listed(",".join(listed(values))):
         match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", value)
@@ -262,7 +283,7 @@ def _binned_lengths(values: Lengths) -> list[tuple[int, int]]:
         lengths, _, width = value.partition(":")
         width = width or "1"
         require(width.isdecimal() and int(width) > 0, f"--positional takes K or K:BIN, not {value}")
-        pairs += [(k, int(width)) for k in word_lengths(lengths, MAX_K, "--positional")]
+        pairs += [(k, int(width)) for k in kmer_lengths(lengths, MAX_K, "--positional")]
     return sorted(set(pairs))
 
 

@@ -23,10 +23,10 @@ except ImportError as error:
 
 from dnaclass import api
 from dnaclass.errors import DnaclassError
-from dnaclass.formats import frames
-from dnaclass.formats.frames import Frame, cell_text
-from dnaclass.formats.sources import named_sequences
-from dnaclass.formats.stream import Source
+from dnaclass.io import frames
+from dnaclass.io.frames import Frame, cell_text
+from dnaclass.io.sources import named_sequences
+from dnaclass.io.stream import Source
 from dnaclass.runtime.arrays import Array, Floats
 from dnaclass.settings import UNCLASSIFIED, Lengths
 
@@ -46,6 +46,7 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self,
         *,
         auto: bool = False,
+        task: str | None = None,
         k: Lengths = (),
         gapped: str | Sequence[str] = (),
         positional: Lengths = (),
@@ -70,7 +71,7 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.covariance, self.prior, self.estimator = covariance, prior, estimator
         self.nu, self.tol, self.shrinkage, self.select = nu, tol, shrinkage, select
         self.folds, self.holdout, self.outlier_rate = folds, holdout, outlier_rate
-        self.seed, self.threads = seed, threads
+        self.seed, self.threads, self.task = seed, threads, task
 
     def fit(self, X: Any, y: Any) -> Self:
         options = self._options()

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 from dnaclass.cli import main
-from dnaclass.formats import stream
+from dnaclass.io import stream
 
 
 def call(*arguments, status=0):

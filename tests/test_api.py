@@ -89,7 +89,7 @@ def test_a_saved_model_answers_exactly_as_before(options, classes, seed):
     loaded = dnaclass.load("saved.dnaclass")
     np.testing.assert_equal(loaded.inspect(), trained.inspect())
     queries = [fasta, random_dna(33, rng=random.Random(seed))]
-    for method in trained.classifiers:
+    for method in trained.predictors:
         answers = (each.classify(queries, method=method, scores=True) for each in (loaded, trained))
         np.testing.assert_equal(*answers)
 

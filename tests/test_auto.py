@@ -14,12 +14,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 import dnaclass
-from dnaclass.families.interface import Candidate
-from dnaclass.numerics.blending import blending
-from dnaclass.numerics.optimal_scoring import OptimalScoring
-from dnaclass.numerics.sparse_matrix import SparseMatrix
+from dnaclass.learning import search
+from dnaclass.learning.scorer import Candidate
+from dnaclass.methods.words.optimal_scoring import OptimalScoring, SparseMatrix
 from dnaclass.runtime import kernel
-from dnaclass.training import search
+from dnaclass.stats.logistic import blending
 
 
 def sparse(dense, rows):
@@ -114,7 +113,7 @@ def test_each_feature_family_finds_what_composition_cannot(options, motif, anywh
 def test_auto_uses_positions_where_they_win_and_still_takes_other_lengths():
     sequences, labels = planted("TATAAA", 400, 0)
     model = dnaclass.train(sequences, labels=labels, auto=True)
-    outcomes = {trial.outcome: trial.features for trial in model.validation.trials}
+    outcomes = {trial.outcome: trial.features for trial in model.validation.tried}
     assert "by position" in outcomes["chosen: usual"]
     assert [band.scorer.strand for band in model.classifier(None).bands] == [
         "both",
@@ -185,7 +184,7 @@ def test_backing_off_works_with_little_training_data():
         return [random_dna(length, gc, rng) for gc in (0.4, 0.6) for _ in range(count)]
 
     model = dnaclass.train(records(10, 400, 0), labels=[*"a" * 10, *"b" * 10], auto=True)
-    (trial,) = (each for each in model.validation.trials if "backing off" in each.features)
+    (trial,) = (each for each in model.validation.tried if "backing off" in each.features)
     assert trial.accuracy_on_reads > 0.9
 
 

@@ -13,8 +13,7 @@ from command import call, refusal
 from conftest import labelled_fasta, random_dna, reverse_complement, rows, write
 
 import dnaclass
-from dnaclass.features.abundance import copies_of
-from dnaclass.formats.texts import Texts
+from dnaclass.io.texts import Texts
 
 # The first two differ only by chance, so a record can be placed no deeper than their phylum.
 GC = {"Bacteria;Low;One": 0.25, "Bacteria;Low;Two": 0.25, "Bacteria;High;Three": 0.75}

@@ -8,15 +8,14 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from dnaclass.numerics.confidence import POSTERIOR, fit_sharpness
-from dnaclass.numerics.discriminants import RULES, GaussianFit, Recipe
-from dnaclass.numerics.leave_one_out import leave_one_out
-from dnaclass.numerics.metrics import Agreement
-from dnaclass.numerics.moments import Moments
-from dnaclass.numerics.rules import ClassMetricRule, MatrixMap
+from dnaclass.methods.discriminant.fit import RULES, GaussianFit, Recipe, leave_one_out
+from dnaclass.methods.discriminant.moments import Moments
 from dnaclass.runtime.arrays import product
 from dnaclass.runtime.threads import single_threaded_blas
 from dnaclass.settings import TrainOptions
+from dnaclass.stats.calibration import POSTERIOR, fit_temperature
+from dnaclass.stats.metrics import Agreement
+from dnaclass.stats.rules import ClassMetricRule, MatrixMap
 
 
 def normal_classes(count, width, classes, seed=0):
@@ -144,7 +143,7 @@ def test_the_fitted_sharpness_is_the_one_that_made_the_labels():
     random = np.random.default_rng(0)
     costs = random.normal(size=(20_000, 3)) * 100
     labels = np.argmax(-0.02 * costs + random.gumbel(size=costs.shape), axis=1)
-    assert fit_sharpness(costs, labels, 1e-4) == pytest.approx(0.02, rel=0.1)
+    assert fit_temperature(costs, labels, 1e-4) == pytest.approx(0.02, rel=0.1)
 
 
 def test_metrics_match_scikit_learn():

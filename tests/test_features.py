@@ -13,14 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dnaclass
-from dnaclass.features.blocks import Block, Blocks, BlockWeights
-from dnaclass.features.composition import Composition
-from dnaclass.features.records import Records, windows
-from dnaclass.features.typicality import MarkovChains
-from dnaclass.features.vocabulary import add_holders, add_occurrences, rows_of_words
-from dnaclass.features.words import word_names
-from dnaclass.formats import bases
-from dnaclass.formats.texts import Texts
+from dnaclass.io import bases
+from dnaclass.io.records import Records, windows
+from dnaclass.io.texts import Texts
+from dnaclass.kmers.blocks import Block, Blocks, BlockWeights
+from dnaclass.kmers.composition import Composition
+from dnaclass.kmers.counting import add_holders, add_occurrences, kmer_names, rows_of_kmers
+from dnaclass.learning.outliers import MarkovChains
 
 pytestmark = pytest.mark.usefixtures("both_ways")
 
@@ -36,14 +35,14 @@ def letters(text):
 def words(text, span):
     """Each position and word that holds only bases."""
     clean = letters(text)
-    pieces = ((at, clean[at : at + span]) for at in range(len(clean) - span + 1))
-    return [(at, piece) for at, piece in pieces if set(piece) <= set("ACGT")]
+    fragments = ((at, clean[at : at + span]) for at in range(len(clean) - span + 1))
+    return [(at, piece) for at, piece in fragments if set(piece) <= set("ACGT")]
 
 
 def frequencies(text, k, strand):
     found = [word for _, word in words(text, k)]
     counts = Counter(found + [reverse_complement(word) for word in found] * (strand == "both"))
-    return {word: counts[word] / counts.total() if found else math.nan for word in word_names(k)}
+    return {word: counts[word] / counts.total() if found else math.nan for word in kmer_names(k)}
 
 
 def naive_features(text, ks, strand):
@@ -114,10 +113,10 @@ def test_blocks_match_a_naive_counter(block, strand):
     blocks = Blocks([Block("11"), block], strand, 2500)
     values, columns, starts = blocks.matrix(Texts.of(texts))
     weights = np.random.default_rng(0).normal(size=(blocks.edges[-1], 2)).astype(np.float32)
-    points, has_words = BlockWeights(blocks, np.arange(len(weights)), weights).project(
+    points, has_kmers = BlockWeights(blocks, np.arange(len(weights)), weights).project(
         Texts.of(texts)
     )
-    assert has_words.tolist() == [True, False, True]
+    assert has_kmers.tolist() == [True, False, True]
     for row, text in enumerate(texts):
         own = slice(starts[row], starts[row + 1])
         found = dict(zip(blocks.names(columns[own]).strings(), values[own], strict=True))
@@ -129,11 +128,11 @@ def test_blocks_match_a_naive_counter(block, strand):
 
 @given(texts=batches)
 def test_words_and_their_holders_by_class(texts):
-    labels, names = np.arange(len(texts)) % 2, word_names(2)
+    labels, names = np.arange(len(texts)) % 2, kmer_names(2)
     vocabulary = np.array([i for i, name in enumerate(names) if name <= reverse_complement(name)])
     counts, holders = np.zeros((17, 2), np.int64), np.zeros((len(vocabulary) + 1, 2), np.int32)
     add_occurrences(Texts.of(texts), labels, 2, counts)
-    add_holders(Texts.of(texts), labels, 2, rows_of_words(vocabulary, 2, True), holders)
+    add_holders(Texts.of(texts), labels, 2, rows_of_kmers(vocabulary, 2, True), holders)
     for label in range(2):
         found = [[word for _, word in words(text, 2)] for text in texts[label::2]]
         assert counts[:-1, label].tolist() == [sum(f.count(name) for f in found) for name in names]
@@ -149,7 +148,7 @@ def test_typicality_follows_its_formula_on_either_strand(k):
     found = chains.statistics(both, np.array([1, 1, -1]))
     assert found[0].tolist() == found[1].tolist()
     assert np.isnan(found[2]).all()
-    count = dict(zip(word_names(k), counts[1], strict=True))
+    count = dict(zip(kmer_names(k), counts[1], strict=True))
     seen = [word for _, word in words(text, k)]
     seen += map(reverse_complement, seen.copy())
 
@@ -173,7 +172,7 @@ def test_typicality_follows_its_formula_on_either_strand(k):
 @given(text=messy)
 def test_fingerprints_know_reverse_complements_and_nothing_else(text):
     clean = letters(text).replace("R", "N")
-    texts = bases.squeezed(Texts.of([text, reverse_complement(clean), clean + "A"]))
+    texts = bases.ungapped(Texts.of([text, reverse_complement(clean), clean + "A"]))
     same, other_strand, longer = bases.fingerprints(texts)
     assert same == other_strand != longer
 

@@ -129,7 +129,7 @@ def test_tables_of_numbers():
 def test_numbers_are_not_rounded():
     values = 1 + np.array([[0.0], [1], [2], [7], [8], [9]]) * 2.0**-30
     model = dnaclass.train(values, labels=list("aaabbb"), method="euclid")
-    assert model.anatomy.means[:, 0].tolist() == values[[1, 4], 0].tolist()
+    assert model.summary.means[:, 0].tolist() == values[[1, 4], 0].tolist()
 
 
 @pytest.mark.parametrize(

@@ -19,15 +19,15 @@ from test_real_inputs import cells_in, make_files, workbook
 from test_sequence_formats import ALIGNMENTS, FORMATS, saved, trace
 
 from dnaclass.errors import DnaclassError
-from dnaclass.formats import fastx, numbers, table, texts
-from dnaclass.formats.bases import Gaps
-from dnaclass.formats.batch import SequenceBatch
-from dnaclass.formats.folders import expand_folders
-from dnaclass.formats.numbered import numbered_to_fasta
-from dnaclass.formats.reader import read
-from dnaclass.formats.rows import Column, RowFormat
-from dnaclass.formats.stream import Source
-from dnaclass.formats.texts import Texts
+from dnaclass.io import fastx, numbers, table, texts
+from dnaclass.io.bases import Gaps
+from dnaclass.io.batch import SequenceBatch
+from dnaclass.io.contest import numbered_to_fasta
+from dnaclass.io.folders import expand_folders
+from dnaclass.io.reader import read
+from dnaclass.io.rows import Column, RowFormat
+from dnaclass.io.stream import Source
+from dnaclass.io.texts import Texts
 from dnaclass.runtime import kernel
 
 
@@ -131,7 +131,7 @@ def test_cells_are_those_that_openpyxl_wrote(pairs):
 def test_characters_survive_any_chunk(encoding, padding, size):
     body = [("a" * padding + "é", "1")] * 20
     content = "id,x\n" + "".join(f"{text},{number}\n" for text, number in body)
-    with buffers(size), mock.patch("dnaclass.formats.stream._CHUNK_BYTES", size):
+    with buffers(size), mock.patch("dnaclass.io.stream._CHUNK_BYTES", size):
         found = cells_in("x", content=content.encode(encoding), encoding=encoding)
     assert list(map(tuple, found)) == body
 
@@ -143,7 +143,7 @@ dna = st.lists(st.text("ACGTN", min_size=1, max_size=30), min_size=1, max_size=8
 def test_a_folder_gives_its_files_in_order(sequences, size, many):
     with tempfile.TemporaryDirectory(dir=".") as folder:
         make_files({f"{folder}/a/{5 * n}.txt": text for n, text in enumerate(sequences)})
-        with buffers(size, head=24), mock.patch("dnaclass.formats.folders._MANY_FILES", many):
+        with buffers(size, head=24), mock.patch("dnaclass.io.folders._MANY_FILES", many):
             batches = [b for source in expand_folders([Source(folder)]) for b in read(source)]
     assert [text.strip() for b in batches for text in b.sequences.strings()] == sequences
 

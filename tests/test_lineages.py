@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from test_labels import fasta, patterned, table, trained
 
 import dnaclass
-from dnaclass.formats.reader import read
-from dnaclass.formats.stream import Source
+from dnaclass.io.reader import read
+from dnaclass.io.stream import Source
 from dnaclass.labels.labeller import Labeller
-from dnaclass.labels.lineages import label_key
-from dnaclass.labels.taxonomy import Taxonomy
 from dnaclass.settings import LabelOptions
+from dnaclass.taxonomy.lineages import label_key
+from dnaclass.taxonomy.tree import Taxonomy
 
 CASES = ROOT / "tests" / "cases"
 USUAL = ["domain", "phylum", "class", "order", "family", "genus"]

@@ -50,7 +50,7 @@ def test_every_line_of_mass(line):
         return
     held_out = scores(model.held_out_table(), classes)
     np.testing.assert_allclose(held_out, line["leave_one_out_posterior"], rtol=0, atol=1e-6)
-    np.testing.assert_allclose(model.anatomy.means, line["means"], rtol=1e-8)
+    np.testing.assert_allclose(model.summary.means, line["means"], rtol=1e-8)
     if "scaling" in line:
         scaling = np.array(list(model.inspect()["coefficients"].values()))
         signs = np.sign(scaling[0] * line["scaling"][0])
@@ -118,7 +118,7 @@ def test_units_offsets_and_dependent_columns_change_nothing(method):
     model = trained(table.assign(same=0.1, sum=table.iloc[:, 2] + table.iloc[:, 3]), method=method)
     found = scores(model.classify("table.csv", scores=True), model.classes)
     np.testing.assert_allclose(found, plain, atol=1e-6)
-    assert not model.anatomy.shrinkage
+    assert not model.summary.shrinkage
     assert any("same, sum" in note.text for note in model.notes)
 
 

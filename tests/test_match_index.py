@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from conftest import random_dna, reverse_complement
 
-from dnaclass.families import match_building
-from dnaclass.families.match_building import build_index, entries_of
-from dnaclass.families.match_composition import WORDS, MatchComposition
-from dnaclass.families.match_index import MatchIndex
-from dnaclass.features import seeds
-from dnaclass.features.records import Records
-from dnaclass.features.seeds import SPANS, in_parts, joined_letters, seeds_in
-from dnaclass.features.words import word_names
-from dnaclass.formats.texts import Texts
+from dnaclass.io.records import Records
+from dnaclass.io.texts import Texts
+from dnaclass.kmers.counting import kmer_names
+from dnaclass.methods.genomes import building as match_building
+from dnaclass.methods.genomes import syncmers as seeds
+from dnaclass.methods.genomes.building import build_index, entries_of
+from dnaclass.methods.genomes.composition import WORDS, MatchComposition
+from dnaclass.methods.genomes.index import MatchIndex
+from dnaclass.methods.genomes.syncmers import SPANS, in_parts, joined_letters, seeds_in
 
 
 def letters_of(*sequences):
@@ -145,7 +145,7 @@ def test_composition_adds_the_weight_of_each_word(both_ways):
     rng = random.Random(2)
     weights = np.random.default_rng(0).integers(0, 64, (WORDS, 11), np.uint8)
     weights[:, 3] = 63
-    rows = {word: row for row, word in enumerate(word_names(5))}
+    rows = {word: row for row, word in enumerate(kmer_names(5))}
     sequences = [f"A{random_dna(n, rng=rng)}NAC{random_dna(9, rng=rng)}T" for n in (0, 40, 2_100)]
     sums = MatchComposition(weights).sums(letters_of(*sequences, "ACGT"))
     for sequence, found in zip([*sequences, "ACGT"], sums, strict=True):

@@ -11,14 +11,12 @@ from command import call, refusal
 from conftest import DATA, labelled_fasta, random_dna, reverse_complement, rows, write
 from xopen import xopen
 
-from dnaclass.families.matches import FAMILY
-from dnaclass.formats.sources import as_sources
-from dnaclass.formats.stream import Source
-from dnaclass.runtime import resources
+from dnaclass.io.sources import as_sources
+from dnaclass.io.stream import Source
+from dnaclass.jobs.intake import Intake
+from dnaclass.learning.dataset import Spool, TrainingSet
+from dnaclass.runtime import process as resources
 from dnaclass.settings import TrainOptions
-from dnaclass.training.dataset import SpooledSet
-from dnaclass.training.intake import Intake
-from dnaclass.training.spool import Spool
 
 RAGOUT = Path("/usr/share/doc/ragout/examples")
 KLEBORATE = Path("/usr/share/doc/kleborate/examples/data")
@@ -198,7 +196,7 @@ def test_a_reference_too_large_is_refused_with_its_size(monkeypatch):
 def decision(*files):
     """The learner with which the family takes over, if any, and what it says."""
     spool = Spool()
-    data = SpooledSet(Intake(as_sources(files), TrainOptions(auto=True), spool))
+    data = TrainingSet(Intake(as_sources(files), TrainOptions(auto=True), spool))
     learner = FAMILY.leader(data)
     spool.close()
     return learner, " ".join(note.text for note in data.notes)

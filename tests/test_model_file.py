@@ -12,9 +12,9 @@ from command import call, refusal
 from conftest import DATA, ROOT, write
 
 import dnaclass
+from dnaclass import methods as registry
 from dnaclass.errors import DnaclassError
-from dnaclass.families import registry
-from dnaclass.formats.stored import BY_TAG
+from dnaclass.io.stored import BY_TAG
 from dnaclass.model import archive
 
 QUERY = DATA / "artificial.fasta"

@@ -20,9 +20,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from dnaclass.cli.paragraphs import Formula, Table, page
-from dnaclass.formats import worksheet
-from dnaclass.formats.rows import Column, RowFormat
-from dnaclass.formats.texts import Texts
+from dnaclass.io import workbooks as worksheet
+from dnaclass.io.rows import Column, RowFormat
+from dnaclass.io.texts import Texts
 
 QUERY, TRAINING = DATA / "artificial.fasta", DATA / "training.fasta"
 AWKWARD = [

@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 from test_sequence_formats import FORMATS, saved
 from xopen import xopen
 
-from dnaclass.formats import split
-from dnaclass.formats.bed import BedRuns
-from dnaclass.formats.reader import read
-from dnaclass.formats.rows import Column, RowFormat
-from dnaclass.formats.stream import Source
-from dnaclass.formats.texts import Texts
+from dnaclass.io import split
+from dnaclass.io.interchange import BedRuns
+from dnaclass.io.reader import read
+from dnaclass.io.rows import Column, RowFormat
+from dnaclass.io.stream import Source
+from dnaclass.io.texts import Texts
 
 _rng = random.Random(1)
 READS = [(f"r{n}", random_dna(80 + n, [0.1, 0.9][n % 2], _rng)) for n in range(8)]

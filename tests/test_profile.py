@@ -14,7 +14,6 @@ from conftest import DATA, random_dna, reverse_complement, rows, write
 from xopen import xopen
 
 import dnaclass
-from dnaclass.numerics.ties import Ties
 
 QUERY = DATA / "artificial.fasta"
 RAGOUT = Path("/usr/share/doc/ragout/examples")

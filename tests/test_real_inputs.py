@@ -13,9 +13,10 @@ from test_tables import BODY, TABLE, saved
 
 import dnaclass
 from dnaclass.errors import DnaclassError
-from dnaclass.formats import folders, workbook_reader
-from dnaclass.formats.reader import read
-from dnaclass.formats.stream import Source
+from dnaclass.io import folders
+from dnaclass.io import workbooks as workbook_reader
+from dnaclass.io.reader import read
+from dnaclass.io.stream import Source
 
 CASES = Path(__file__).parent / "cases" / "tables"
 _rng = random.Random(0)
@@ -199,7 +200,7 @@ class TestSequenceColumn:
         assert lengths == ["0", "200000", "0", "4", "2"]
 
     def test_a_first_row_longer_than_the_head(self, monkeypatch):
-        monkeypatch.setattr("dnaclass.formats.table_layout._MAX_HEAD_BYTES", 100)
+        monkeypatch.setattr("dnaclass.io.table_layout._MAX_HEAD_BYTES", 100)
         write("t", "sequence,label\n" + f"{'ACGT' * 500},a\n" * 3)
         with buffers(64):
             assert [row["length"] for row in rows(call("features", "t").stdout)] == ["2000"] * 3

@@ -23,12 +23,12 @@ from conftest import (
 from sklearn.linear_model import LogisticRegression
 from xopen import xopen
 
-from dnaclass.families.neighbours import Neighbours
-from dnaclass.families.standing import CLASS_PRIOR
-from dnaclass.features.library import Library
-from dnaclass.features.records import Records
-from dnaclass.formats.texts import Texts
-from dnaclass.numerics.logistic import fit_odds
+from dnaclass.io.records import Records
+from dnaclass.io.texts import Texts
+from dnaclass.methods.amplicons.predictor import Neighbours
+from dnaclass.methods.amplicons.ranks import CLASS_PRIOR
+from dnaclass.methods.amplicons.reference import Library
+from dnaclass.stats.logistic import fit_odds
 
 CASES = ROOT / "tests" / "cases"
 
@@ -140,8 +140,8 @@ class TestCases:
         kinds, _ = case("rare-classes")
         assert all(row["class"] == row["truth"] for row in kinds["exact"])
         queries = read_fasta(CASES / "rare-classes" / "q.fa")
-        pieces = classified("m", [(id, bases[10:-10]) for id, bases in queries if "exact" in id])
-        assert sum(row["class"] == row["id"].split("|")[1] for row in pieces) >= 90
+        fragments = classified("m", [(id, bases[10:-10]) for id, bases in queries if "exact" in id])
+        assert sum(row["class"] == row["id"].split("|")[1] for row in fragments) >= 90
 
     def test_a_small_reference_refuses_what_it_does_not_cover(self):
         kinds, _ = case("small-reference")
@@ -262,8 +262,8 @@ class TestChoice:
     def test_overlapping_pieces_of_genomes_are_no_markers(self):
         rng = random.Random(0)
         genomes = {name: random_dna(2_000, rng=rng) for name in "AB"}
-        pieces = [(f"r class={n}", genomes[n][rng.randrange(1_800) :][:200]) for n in "AB" * 60]
-        assert method_for(fasta(pieces)) != "references"
+        fragments = [(f"r class={n}", genomes[n][rng.randrange(1_800) :][:200]) for n in "AB" * 60]
+        assert method_for(fasta(fragments)) != "references"
 
     def test_classes_that_one_site_decides_go_to_a_general_model(self):
         rng = random.Random(0)

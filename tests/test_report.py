@@ -19,14 +19,13 @@ from matplotlib.image import imread
 from sklearn import metrics
 
 import dnaclass
-from dnaclass.formats.stream import Source
+from dnaclass.io.stream import Source
 from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.compare import Comparison, Votes
 from dnaclass.jobs.evaluate import evaluate
-from dnaclass.report.boundaries import Slice
+from dnaclass.report.margins import DRAWN, LISTED
 from dnaclass.report.output import write_plot, write_report
-from dnaclass.report.sample import DRAWN, LISTED
-from dnaclass.report.scatter import NAMED, Scatter
+from dnaclass.report.scatter import NAMED, Scatter, Slice
 from dnaclass.report.style import drawable, readable
 from dnaclass.report.views import ClassifyView, CompareView, EvaluateView
 from dnaclass.settings import ClassifyOptions, CompareOptions, EvaluateOptions
@@ -90,7 +89,7 @@ def test_margins_agree_with_r(contest):
     sample = compared(contest, *QUERIES).sample.rows
     expected = rows((EXPECTED / "contest.tsv").read_text())[20:]
     assert [name.decode() for name in sample["id"]] == [row["id"] for row in expected]
-    for method, margins in zip(contest.classifiers, sample["margins"].T, strict=True):
+    for method, margins in zip(contest.predictors, sample["margins"].T, strict=True):
         a, b = (np.array([float(row[f"{method}_{c}"]) for row in expected]) for c in "AB")
         assert margins == pytest.approx((b - a) / (a + b), abs=1e-4)
 
@@ -98,9 +97,9 @@ def test_margins_agree_with_r(contest):
 def test_every_record_across_a_drawn_line_is_crossed(contest):
     view = compared(contest, *QUERIES)
     sample, plane = view.sample.drawn(NAMED), contest.plane
-    features = plane.lift(sample["point"], contest.anatomy.means)
+    features = plane.lift(sample["point"], contest.summary.means)
     assert plane.place(features) == pytest.approx(sample["point"])
-    sides = [each.scorer.rule.costs(features).argmin(1) for each in contest.classifiers.values()]
+    sides = [each.scorer.rule.costs(features).argmin(1) for each in contest.predictors.values()]
     across = np.transpose(sides) != sample["nearest"]
     assert across.any(axis=0).tolist() == [False, True, False]
     assert (Scatter(view.comparison, sample, readable).misplaced == across[:, 1]).all()
@@ -112,7 +111,7 @@ def test_every_record_across_a_drawn_line_is_crossed(contest):
 )
 def test_exact_boundaries(table, column, exact):
     model = dnaclass.train(DATA / table, label_column=column)
-    assert [Slice.of(model, method).is_exact for method in model.classifiers] == exact
+    assert [Slice.of(model, method).is_exact for method in model.predictors] == exact
 
 
 def test_a_line_that_would_mislead_is_left_out():
@@ -125,13 +124,13 @@ def test_the_sample_is_bounded_and_independent_of_batches(contest):
     values = np.random.default_rng(0).uniform(0.15, 0.35, (6000, 3))
     np.savetxt("big.csv", values, "%.4f", ",", header="na,nt,ng", comments="")
     job = Comparison(contest, CompareOptions())
-    whole, pieces = CompareView(job), CompareView(job)
+    whole, fragments = CompareView(job), CompareView(job)
     for votes in job.stream([Source("big.csv")], lambda votes: votes):
         whole.add(votes)
         for start in range(0, len(votes.records), 170):
             part = slice(start, start + 170)
-            pieces.add(Votes(votes.records[part], votes.nearest[:, part], []))
-    assert whole.sample.rows.tobytes() == pieces.sample.rows.tobytes()
+            fragments.add(Votes(votes.records[part], votes.nearest[:, part], []))
+    assert whole.sample.rows.tobytes() == fragments.sample.rows.tobytes()
     assert DRAWN < len(whole.sample.rows) <= DRAWN + LISTED
     assert len(whole.tables()[2].rows) == LISTED
     assert np.median(whole.sample.drawn(0)["number"]) == pytest.approx(3000, abs=200)

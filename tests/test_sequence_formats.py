@@ -24,10 +24,11 @@ from xopen import xopen
 
 import dnaclass
 from dnaclass.errors import DnaclassError
-from dnaclass.formats import alignments, flatfile
-from dnaclass.formats.fastx import MAX_HEADER_BYTES
-from dnaclass.formats.reader import read
-from dnaclass.formats.stream import Source
+from dnaclass.io import biopython as alignments
+from dnaclass.io import biopython as flatfile
+from dnaclass.io.fastx import MAX_HEADER_BYTES
+from dnaclass.io.reader import read
+from dnaclass.io.stream import Source
 
 FORMATS = ["fasta", "fastq", "genbank", "embl"]
 _rng = random.Random(0)

@@ -11,9 +11,9 @@ from command import call, refusal
 from conftest import labelled_fasta, rows, write
 
 import dnaclass
-from dnaclass.formats.id_tables import LABEL_NAMES, read_id_list, read_id_table
-from dnaclass.formats.reader import read
-from dnaclass.formats.stream import Source
+from dnaclass.io.reader import read
+from dnaclass.io.stream import Source
+from dnaclass.labels.tables import LABEL_NAMES, read_id_list, read_id_table
 
 _rng = random.Random(0)
 BODY = [

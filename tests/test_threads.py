@@ -12,7 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from dnaclass.errors import TooLargeError
-from dnaclass.runtime import resources
+from dnaclass.runtime import process as resources
 from dnaclass.runtime.threads import ordered_map, single_threaded_blas
 
 
@@ -99,7 +99,7 @@ def test_the_limits_of_a_job_or_container_are_respected(files, monkeypatch):
 
 
 def test_ulimit_bounds_the_memory():
-    code = "from dnaclass.runtime.resources import spare_memory; print(*spare_memory())"
+    code = "from dnaclass.runtime.process import spare_memory; print(*spare_memory())"
     command = ["sh", "-c", 'ulimit -v 500000; exec "$@"', "sh", sys.executable, "-c", code]
     room, bound = subprocess.check_output(command, text=True).split(maxsplit=1)
     assert 0 < int(room) < 512_000_000 and bound == "ulimit -v\n"
@@ -108,7 +108,7 @@ def test_ulimit_bounds_the_memory():
 def test_a_signal_is_handled_while_the_main_thread_is_in_native_code():
     code = """if True:
         import ctypes, os, signal
-        from dnaclass.runtime.signals import end_on
+        from dnaclass.runtime.process import end_on
         end_on([signal.SIGTERM], lambda number, _: os._exit(128 + number))
         ctypes.CDLL(None).system(b"echo; read line")  # returns only when its input ends
     """

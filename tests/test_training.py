@@ -10,12 +10,13 @@ import pytest
 from conftest import DATA, labelled_fasta, random_dna, reverse_complement, rows, run, write
 
 import dnaclass
-from dnaclass.families import gaussian
-from dnaclass.formats.sources import as_sources
+from dnaclass.io.sources import as_sources
+from dnaclass.jobs.intake import Intake
+from dnaclass.learning import dataset, fitting
+from dnaclass.learning import examples as folds
+from dnaclass.learning.dataset import Spool
+from dnaclass.methods.discriminant import learner as gaussian
 from dnaclass.settings import TrainOptions
-from dnaclass.training import dataset, fitting, folds
-from dnaclass.training.intake import Intake
-from dnaclass.training.spool import Spool
 
 THREE = {"low": 0.4, "mid": 0.5, "high": 0.6}
 
@@ -23,7 +24,7 @@ THREE = {"low": 0.4, "mid": 0.5, "high": 0.6}
 def dealt(inputs, **options):
     """Each example's ID, class and fold."""
     with contextlib.closing(Spool()) as spool:
-        data = dataset.SpooledSet(Intake(as_sources(inputs), TrainOptions(**options), spool))
+        data = dataset.TrainingSet(Intake(as_sources(inputs), TrainOptions(**options), spool))
         every = data.drawn(data.count)
     table = {"id": every.records.ids.strings(), "label": every.labels, "fold": every.folds}
     return pd.DataFrame(table), data.plan
@@ -104,8 +105,8 @@ def test_a_phage_beside_genomes_is_cut_too_wherever_it_stands(place):
     model = dnaclass.train(dict(classes), k=8, method="fisher", shrinkage=0.03)
     assert model.sizes == [110, 120, 21]
     assert "Cut 3 records into pieces of 1,000 bases." in model.inspect()["notes"]
-    pieces = [phage[start : start + 1_000] for start in range(300, 19_000, 700)]
-    assert set(model.classify(pieces)["class"]) == {"phage"}
+    fragments = [phage[start : start + 1_000] for start in range(300, 19_000, 700)]
+    assert set(model.classify(fragments)["class"]) == {"phage"}
 
 
 def test_streamed_moments_give_the_fit_of_all_the_records(monkeypatch):
@@ -175,7 +176,7 @@ def test_a_mostly_missed_class_is_warned_of_even_when_quiet():
 def test_a_default_method_that_is_too_large_is_skipped_and_a_named_one_refused(monkeypatch):
     monkeypatch.setattr(gaussian, "MAX_CLASS_CELLS", 100)
     model = dnaclass.train(labelled_fasta(THREE), k=2)
-    assert list(model.classifiers) == ["euclid", "fisher"]
+    assert list(model.predictors) == ["euclid", "fisher"]
     assert any("Skipped mahalanobis" in note.text for note in model.notes)
     with pytest.raises(dnaclass.DnaclassError, match="--covariance pooled"):
         dnaclass.train(labelled_fasta(THREE), k=2, method="mahalanobis")
@@ -183,7 +184,7 @@ def test_a_default_method_that_is_too_large_is_skipped_and_a_named_one_refused(m
 
 def test_equal_distances_are_a_tie():
     model = dnaclass.train(["AAAC", "AAAG", "TTTC", "TTTG"], labels=list("aabb"))
-    for method in model.classifiers:
+    for method in model.predictors:
         found = model.classify(["AATTATCG"], method=method)
         assert (found["class"][0], found["note"][0]) == ("unclassified", "tie")
         assert found["confidence"][0] == pytest.approx(0.5)
@@ -245,7 +246,7 @@ def test_priors_may_be_fractions_or_zero():
         labelled_fasta(THREE), method=["lda", "bayes"], prior="low=1/3,mid=0,high=2/3"
     )
     assert model.priors == pytest.approx([2 / 3, 1 / 3, 0])
-    for method in model.classifiers:
+    for method in model.predictors:
         assert "mid" not in model.classify(labelled_fasta(THREE), method=method)["nearest"]
 
 

@@ -62,14 +62,13 @@ def classify(
     """
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
-    from dnaclass.formats.bed import BedRuns
-    from dnaclass.formats.outputs import refuse_overlap
-    from dnaclass.formats.split import open_split
-    from dnaclass.formats.texts import Texts
-    from dnaclass.jobs.answers import AnswerLists
+    from dnaclass.io.interchange import BedRuns
+    from dnaclass.io.outputs import refuse_overlap
+    from dnaclass.io.split import open_split
+    from dnaclass.io.texts import Texts
+    from dnaclass.jobs.calls import row_layout
     from dnaclass.jobs.classify import Classification
-    from dnaclass.jobs.layouts import row_layout
-    from dnaclass.jobs.sinks import ClassCounts, Sink, poured, weaker_bands
+    from dnaclass.jobs.summaries import AnswerLists, ClassCounts, Sink, poured, weaker_bins
 
     options = ClassifyOptions(**shared.given(given))
     require(
@@ -82,7 +81,7 @@ def classify(
     job, method = Classification(fitted, options), options.method or fitted.primary
     layout = row_layout(fitted, options, sources, chosen)
     terminal.inform(f"Classifying with {name}, method {method}.")
-    sinks, lists = weaker_bands(job), AnswerLists(job.names)
+    sinks, lists = weaker_bins(job), AnswerLists(job.names)
     if not (options.window or fitted.ranks):
         sinks.append(Sink(lambda calls: lists.add(calls.ids, calls.classes)))
     with contextlib.ExitStack() as stack:

@@ -13,8 +13,8 @@ from dnaclass.errors import counted
 from dnaclass.settings import CompareOptions
 
 if TYPE_CHECKING:
-    from dnaclass.jobs.answers import AnswerLists
     from dnaclass.jobs.compare import VoteCounts
+    from dnaclass.jobs.summaries import AnswerLists
 
 _SHOWN_CLASSES = 12
 
@@ -49,11 +49,10 @@ def compare(
     """
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
-    from dnaclass.formats.folders import each_file
-    from dnaclass.formats.outputs import refuse_overlap
-    from dnaclass.jobs.answers import AnswerLists
-    from dnaclass.jobs.compare import Comparison, VoteCounts
-    from dnaclass.jobs.contest import query_sources
+    from dnaclass.io.folders import each_file
+    from dnaclass.io.outputs import refuse_overlap
+    from dnaclass.jobs.compare import Comparison, VoteCounts, query_sources
+    from dnaclass.jobs.summaries import AnswerLists
 
     sources, path = choose.sources_or_contest(inputs, contest, False), choose.model_path(model)
     refuse_overlap([output or "-", plot, report], [path, *(source.path for source in sources)])

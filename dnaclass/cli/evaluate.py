@@ -47,7 +47,7 @@ def evaluate(
     """
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
-    from dnaclass.formats.outputs import refuse_overlap
+    from dnaclass.io.outputs import refuse_overlap
     from dnaclass.jobs import evaluate as evaluation
 
     options = EvaluateOptions(**shared.given(given))

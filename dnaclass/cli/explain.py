@@ -39,7 +39,7 @@ def explain(
     """
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
-    from dnaclass.formats.outputs import refuse_overlap
+    from dnaclass.io.outputs import refuse_overlap
     from dnaclass.jobs.explain import Explanation
 
     options = ExplainOptions(**shared.given(given))

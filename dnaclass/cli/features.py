@@ -1,4 +1,4 @@
-"""dnaclass features"""
+"""dnaclass features, and dnaclass shard: the commands that need no model."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import click
 from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
 from dnaclass.cli.options import option, section
-from dnaclass.settings import MAX_TABULATED_K, LabelOptions
+from dnaclass.settings import MAX_TABULATED_K, LabelOptions, require
 
 
 @click.command(cls=shared.Command, short_help="Write the feature table.")
@@ -48,7 +48,7 @@ def features(
     """
     from dnaclass.cli import results
     from dnaclass.cli.inputs import sources_or_stdin
-    from dnaclass.formats.outputs import refuse_overlap
+    from dnaclass.io.outputs import refuse_overlap
     from dnaclass.jobs.tabulate import Tabulation
 
     job, options = Tabulation(k, strand or "forward", threads), LabelOptions(**labelling)
@@ -60,3 +60,18 @@ def features(
     with results.open_rows(output, job.columns(), format, no_header) as writer:
         for rows in job.stream(sources, writer.render):
             writer.write(rows)
+
+
+@click.command(hidden=True)
+@click.argument("inputs", nargs=-1, required=True, type=shared.FILE, metavar="FILE [MATES]")
+@click.option("--count", type=click.IntRange(1, 100_000), required=True, help="How many shards.")
+@click.option("-o", "--output", type=shared.FILE, required=True, help="Their folder.")
+def shard(inputs: tuple[str, ...], count: int, output: str) -> None:
+    """Cut a sample, or the two files of a paired one, into gzipped shards of whole records."""
+    import os
+
+    from dnaclass.io.split import write_shards
+    from dnaclass.io.stream import Source
+
+    require(len(inputs) <= 2 and all(map(os.path.isfile, inputs)), "give one file, or two mates")
+    write_shards([Source(path) for path in inputs], output, count)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from dnaclass.cli.paragraphs import Formula, Paragraph, Table
 from dnaclass.errors import printable
-from dnaclass.formats.dialects import DIALECTS
+from dnaclass.io.rows import DIALECTS
 
 Facts = dict[str, Any]
 

@@ -13,9 +13,9 @@ from dnaclass import api
 from dnaclass.cli import terminal
 from dnaclass.cli.options import reading_options
 from dnaclass.errors import DnaclassError, UsageError, some
-from dnaclass.formats.folders import expand_folders
-from dnaclass.formats.stream import Source
-from dnaclass.jobs.contest import training_source
+from dnaclass.io.folders import expand_folders
+from dnaclass.io.stream import Source
+from dnaclass.jobs.compare import training_source
 
 DEFAULT_MODEL = "model.dnaclass"
 _PATIENCE = 1.0  # seconds of silence on standard input before saying that we wait

@@ -1,6 +1,6 @@
-"""dnaclass inspect"""
+"""dnaclass inspect, and the paragraphs about a model that `train` prints too."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,9 +9,72 @@ from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
 from dnaclass.cli.options import FILE, section
 from dnaclass.cli.paragraphs import Paragraph, Table
+from dnaclass.cli.terminal import percent
+from dnaclass.errors import counted, some
+
+SHOWN = 20  # classes, features or rows in a summary; JSON has them all
+
+
+def class_sizes(model: "Model") -> str:
+    classes, sizes = [*map(model.taxonomy.own_name, range(len(model.classes)))], model.sizes
+    named = (f"{name} ({size:,})" for name, size in zip(classes, sizes, strict=True))
+    listed = some(named, SHOWN if len(classes) <= SHOWN else 5)
+    return f"{counted(sum(sizes), 'record')} in {counted(len(classes), 'class')}: {listed}."
+
+
+def _wrong(result: "Result") -> str:
+    return " ".join(result.wrong_ids) or (f"{result.wrong:,} records" if result.wrong else "none")
+
+
+def _interval(ends: Sequence[float]) -> str:
+    return " to ".join(map(percent, ends))
+
+
+def _measures(header: Sequence[str], measures: list["Measure"]) -> Table:
+    rows = [
+        [m.scope, percent(m.accuracy), _interval(m.interval), f"{m.records:,}"] for m in measures
+    ]
+    return Table([*header, "95% interval", "records"], rows)
+
+
+def validation_paragraphs(model: "Model") -> Iterator[Paragraph]:
+    validation = model.validation
+    held = validation.kind
+    if validation.tried:
+        rows = [
+            [t.method, t.features, percent(t.accuracy), percent(t.accuracy_on_reads), t.outcome]
+            for t in validation.tried
+        ]
+        yield Table(["tried", "features", "usual", "shorter", "outcome"], rows)
+    rows = []
+    for method, held_out in validation.scored.items():
+        fitted = validation.fitted[method]
+        shares = fitted.accuracy, held_out.accuracy, held_out.balanced_accuracy
+        rows.append([method, *map(percent, shares), _wrong(fitted), _wrong(held_out)])
+    rows.append(
+        ["majority baseline", "", *map(percent, [model.baseline, 1 / len(model.classes)]), "", ""]
+    )
+    header = ["accuracy", "training", held, "balanced", "wrong in training", f"wrong {held}"]
+    yield Table(header, rows)
+    if validation.by_length:
+        yield _measures(["length", f"{held}, balanced"], validation.by_length)
+    if validation.by_rank:
+        yield _measures(["rank", held], validation.by_rank)
+    lines = [f"{held.capitalize()} by {validation.scheme}."]
+    lines.append(f"Primary method: {model.primary}, on {model.predictor(None)}.")
+    if (best := validation.scored[model.primary]).interval and not validation.is_simulated:
+        ends = _interval(best.interval)
+        lines.append(f"Its held-out {percent(best.accuracy)} has the 95% interval {ends}.")
+    if model.outlier_rate:
+        lines.append(
+            f"Records that fit worse than all but {model.outlier_rate:.2%} of these are outliers."
+        )
+    yield "\n".join(lines)
+
 
 if TYPE_CHECKING:
     from dnaclass.api import Model
+    from dnaclass.learning.facts import Measure, Result
 
 _SHOWN_COLUMNS = 6
 
@@ -30,7 +93,7 @@ def inspect(path: str | None, model: str | None, output: str | None, format: str
     """
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
-    from dnaclass.formats.outputs import refuse_overlap
+    from dnaclass.io.outputs import refuse_overlap
 
     path = choose.model_path(model or path)
     refuse_overlap([output or "-"], [path])
@@ -45,7 +108,6 @@ def _digits(values: Iterable[float]) -> list[str]:
 
 
 def _means(model: "Model", facts: dict[str, Any]) -> Iterator[Paragraph]:
-    from dnaclass.cli.summaries import SHOWN
 
     every = list(facts["selected"] or facts["coefficients"])
     is_few = len(every) <= (SHOWN if facts["selected"] else _SHOWN_COLUMNS)
@@ -77,7 +139,6 @@ def _features(facts: dict[str, Any]) -> Iterator[Paragraph]:
 
 def _paragraphs(model: "Model", facts: dict[str, Any]) -> Iterator[Paragraph]:
     from dnaclass.cli.formulas import working_paragraphs
-    from dnaclass.cli.summaries import validation_paragraphs
 
     yield from _means(model, facts)
     yield from _features(facts)

@@ -19,13 +19,12 @@ from dnaclass.cli.classify import classify
 from dnaclass.cli.compare import compare
 from dnaclass.cli.evaluate import evaluate
 from dnaclass.cli.explain import explain
-from dnaclass.cli.features import features
+from dnaclass.cli.features import features, shard
 from dnaclass.cli.inspect import inspect
 from dnaclass.cli.profile import profile
-from dnaclass.cli.shard import shard
 from dnaclass.cli.train import train
 from dnaclass.errors import DnaclassError, UsageError, printable
-from dnaclass.runtime.signals import end_on
+from dnaclass.runtime.process import end_on
 
 _BLAS_THREADS = (
     "OPENBLAS_NUM_THREADS",
@@ -113,7 +112,7 @@ def _exit_now(status: int) -> NoReturn:
 
 def _interrupt(number: int, _: object) -> NoReturn:
     # Raising instead could be swallowed by a callback inside the compiler.
-    if drafts := sys.modules.get("dnaclass.formats.drafts"):
+    if drafts := sys.modules.get("dnaclass.io.outputs"):
         with contextlib.suppress(AttributeError):  # if it is still being imported
             drafts.discard_unfinished()
     _exit_now(128 + number)

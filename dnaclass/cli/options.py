@@ -1,13 +1,37 @@
-"""Options that several commands share, and help that lists options under headings."""
+"""The option --panel, which picks what --plot draws."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
-from dnaclass.cli import panels
-from dnaclass.families.registry import methods
-from dnaclass.settings import CHOICES
+from dnaclass.errors import UsageError
+from dnaclass.settings import CHOICES, METHODS
+
+PANELS = {
+    "classify": ("classes", "confidence", "ranks", "data"),
+    "compare": ("data", "close-up", "margins", "disputes"),
+    "evaluate": ("confusion", "roc", "precision-recall", "calibration", "coverage", "ranks"),
+}
+ALL = "all"
+_KEY = "dnaclass.panels"
+
+
+def _remember_panels(context: click.Context, _: click.Parameter, value: str | None) -> None:
+    """The option's callback. It is checked here, so that a slip does not cost a whole run."""
+    names = [name.strip().casefold() for name in (value or "").split(",") if name.strip()]
+    known = (*PANELS.get(context.command.name or "", ()), ALL)
+    if not set(names) <= set(known):
+        raise UsageError(f"--panel takes {', '.join(known)}, not {value}.")
+    context.meta[_KEY] = list(known[:-1] if ALL in names else dict.fromkeys(names))
+
+
+def chosen_panels(plot: str | None) -> list[str]:
+    names: list[str] = click.get_current_context().meta.get(_KEY, [])
+    if names and not plot:
+        raise UsageError("--panel needs --plot.")
+    return names
+
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -23,7 +47,7 @@ class _Method(click.types.StringParamType):
     """Plain text: the library folds its case, splits it at commas and checks the names."""
 
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
-        return f"[{'|'.join(methods())}]"
+        return f"[{'|'.join(METHODS)}]"
 
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
@@ -31,7 +55,7 @@ class _Method(click.types.StringParamType):
         from click.shell_completion import CompletionItem
 
         before, comma, last = incomplete.rpartition(",")
-        names = [name for name in methods() if name.startswith(last.lower())]
+        names = [name for name in METHODS if name.startswith(last.lower())]
         return [CompletionItem(before + comma + name) for name in names]
 
 
@@ -181,7 +205,7 @@ pictures = section(
         "--panel",
         metavar="NAME,...",
         expose_value=False,
-        callback=panels.remember,
+        callback=_remember_panels,
         help="What --plot draws, such as roc, or all.",
     ),
     option("--report", type=FILE, help="Write one offline HTML page of figures and tables."),

@@ -9,11 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from dnaclass.errors import printable
-from dnaclass.runtime.bundles import bundle
-from dnaclass.runtime.patterns import regex
+from dnaclass.runtime.lazy import bundle, regex
 
 if TYPE_CHECKING:
-    from dnaclass.formats.dialects import Dialect
+    from dnaclass.io.rows import Dialect
 
 _GAP = "  "
 _NUMBER = regex(r"-?[\d,.]+(e[-+]\d+)?%?|")
@@ -91,7 +90,7 @@ def _marked_up(paragraph: Paragraph, format: str) -> str:
 
 
 def _dialect(format: str) -> "Dialect":
-    from dnaclass.formats.dialects import DIALECTS  # which --help should not wait for
+    from dnaclass.io.rows import DIALECTS  # which --help should not wait for
 
     return DIALECTS[format]
 

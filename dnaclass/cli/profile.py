@@ -55,7 +55,7 @@ def profile(
     """
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
-    from dnaclass.formats.outputs import refuse_overlap
+    from dnaclass.io.outputs import refuse_overlap
     from dnaclass.jobs.profile import ProfileOptions, Profiling
 
     options = ProfileOptions(**shared.given(given))
@@ -87,7 +87,7 @@ def _open_table(
     job: "Profiling", output: str | None, format: str, no_header: bool
 ) -> Iterator[Callable[[Sequence["Profile"]], None]]:
     from dnaclass.cli.results import open_rows
-    from dnaclass.formats.outputs import reader_may_leave
+    from dnaclass.io.outputs import reader_may_leave
 
     with open_rows(output, job.columns(), format, no_header) as writer:
 
@@ -104,9 +104,8 @@ def _open_reports(
     job: "Profiling", output: str | None
 ) -> Iterator[Callable[[Sequence["Profile"]], None]]:
     """Kraken 2's report holds one sample, so several go into a folder."""
-    from dnaclass.formats.extensions import named_format
-    from dnaclass.formats.outputs import open_output, reader_may_leave, writing
-    from dnaclass.formats.split import file_names
+    from dnaclass.io.outputs import named_format, open_output, reader_may_leave, writing
+    from dnaclass.io.split import file_names
 
     def write_each(profiles: Sequence["Profile"]) -> None:
         for profile, name in zip(profiles, file_names(job.samples), strict=True):

@@ -11,21 +11,119 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
-from dnaclass.cli import panels, terminal
-from dnaclass.cli.paragraphs import Paragraph, Table, page, screen_width
-from dnaclass.cli.writers import AlignedWriter, RowWriter, WorkbookWriter
+from dnaclass.cli import terminal
+from dnaclass.cli.options import chosen_panels
+from dnaclass.cli.paragraphs import (
+    Paragraph,
+    Table,
+    aligned,
+    column_widths,
+    page,
+    screen_width,
+    wrapped,
+)
 from dnaclass.errors import UsageError
-from dnaclass.formats.dialects import DIALECTS
-from dnaclass.formats.extensions import (
+from dnaclass.io.outputs import (
     compression,
     named_format,
+    open_output,
+    output_name,
     plain_extension,
+    reader_may_leave,
     usual_extension,
+    writing,
 )
-from dnaclass.formats.outputs import open_output, output_name, reader_may_leave, writing
-from dnaclass.formats.rows import Column, Values
-from dnaclass.formats.texts import encode
+from dnaclass.io.rows import DIALECTS, Column, RowFormat, Values
+from dnaclass.io.texts import decode, encode
 from dnaclass.settings import require
+
+_DRAWN_ROWS = 300  # longer tables stream as plain aligned lines
+
+
+class RowWriter:
+    """`render` may run on any thread; `write` takes its results in order."""
+
+    dialect = "tsv"  # for the formats that are none themselves
+
+    def __init__(
+        self, file: IO[bytes], name: str, columns: Sequence[Column], format: str, header: bool
+    ) -> None:
+        self._file, self._name, self._has_header = file, name, header
+        self._format = RowFormat(columns, format if format in DIALECTS else self.dialect, header)
+        self._has_begun = False
+        self._unwanted = int(format == "json")  # the comma before the first row
+        self._held: list[bytes] = []
+        self._held_rows = int(header)
+        self._widths: list[int] = []
+
+    def render(self, values: Values) -> memoryview:
+        return self._format.rows(values)
+
+    def write(self, rows: bytes | memoryview) -> None:
+        # The header waits for the first rows, so that a bad input writes nothing at all.
+        if not self._has_begun:
+            self._has_begun = True
+            self._take(self._format.header)
+        if len(rows):
+            self._take(rows[self._unwanted :])
+            self._unwanted = 0
+
+    def finish(self) -> None:
+        self.write(b"")
+        self._put(self._ending())
+
+    def _take(self, text: bytes | memoryview) -> None:
+        self._put(text)
+
+    def _ending(self) -> bytes:
+        return self._format.footer
+
+    def _put(self, data: bytes | memoryview) -> None:
+        with writing(self._name):
+            self._file.write(data)
+
+
+class AlignedWriter(RowWriter):
+    def _take(self, text: bytes | memoryview) -> None:
+        self._held += bytes(text).split(b"\n")[:-1]
+        if self._widths or len(self._held) > _DRAWN_ROWS:
+            self._put(self._lines())
+
+    def _cells(self) -> list[list[str]]:
+        held, self._held = self._held, []
+        return [decode(line).split("\t") for line in held]
+
+    def _lines(self) -> bytes:
+        rows, screen = self._cells(), screen_width(self._file)
+        self._widths = self._widths or column_widths(rows[: _DRAWN_ROWS + 1])
+        return encode("".join(wrapped(aligned(r, self._widths), screen, "  ") + "\n" for r in rows))
+
+    def _ending(self) -> bytes:
+        if not (self._held and self._has_header):
+            return self._lines()
+        header, *rows = self._cells()
+        return encode(Table(header, rows).drawn(screen_width(self._file)) + "\n")
+
+
+class WorkbookWriter(RowWriter):
+    """Holds the rows as JSON, so that too many are refused before the slow part begins."""
+
+    dialect = "jsonl"
+
+    def _take(self, text: bytes | memoryview) -> None:
+        from dnaclass.io.workbooks import check_sheet_size
+
+        self._held.append(bytes(text))
+        self._held_rows += self._held[-1].count(b"\n")
+        check_sheet_size(self._held_rows, len(self._format.names))
+
+    def _ending(self) -> bytes:
+        from dnaclass.io.workbooks import workbook
+
+        cells = json.JSONDecoder(object_pairs_hook=lambda pairs: [cell for _, cell in pairs]).decode
+        rows = (cells(line) for part in self._held for line in part.decode().split("\n")[:-1])
+        return workbook(self._format.names if self._has_header else None, rows)
+
 
 if TYPE_CHECKING:
     from dnaclass.report.views import View
@@ -150,7 +248,7 @@ def _summary(
         cells = [["" if cell is None else cell for cell in row] for row in rows]
         return encode(page([Table(_FACT_COLUMNS, cells)], format, screen))
     if format == "xlsx":
-        from dnaclass.formats.worksheet import check_sheet_size, workbook
+        from dnaclass.io.workbooks import check_sheet_size, workbook
 
         check_sheet_size(len(rows) + 1, len(_FACT_COLUMNS))
         return workbook(_FACT_COLUMNS, rows)
@@ -178,7 +276,7 @@ def _finite(node: Any) -> Any:
 @contextlib.contextmanager
 def open_pictures(plot: str | None, report: str | None) -> Iterator[Callable[["View"], None]]:
     """Yields how to fill the files."""
-    chosen = panels.chosen(plot)
+    chosen = chosen_panels(plot)
     if plot and named_format(plot) not in _PLOTS:
         raise UsageError("--plot takes a name that ends in .png, .svg, .pdf.")
     if named_format(report) not in (None, "html"):

@@ -81,7 +81,7 @@ def _paint(finished: Any) -> None:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-    from dnaclass.runtime.progress import progress
+    from dnaclass.runtime.process import progress
 
     started = time.monotonic() - _PATIENCE
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()

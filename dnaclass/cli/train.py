@@ -8,6 +8,7 @@ import click
 
 from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
+from dnaclass.cli.inspect import class_sizes, validation_paragraphs
 from dnaclass.cli.options import FILE, choice, flag, option, section
 from dnaclass.errors import DnaclassError, counted, some
 from dnaclass.settings import MAX_K, TrainOptions
@@ -25,6 +26,7 @@ _MOSTLY_MISSED = 0.5
     "Common",
     option("-o", "--output", type=FILE, help="The model to write. Default: model.dnaclass."),
     flag("--auto", help="Choose features, strand and method by cross-validation."),
+    choice("task", "What the classes are; implies --auto. Default: from the sequences."),
     option("-k", multiple=True, metavar="K", help=f"Add k-mers, 1-{MAX_K}: 3, 2-4. Repeatable."),
     shared.strand,
     option(
@@ -100,8 +102,8 @@ def train(
     from dnaclass import api
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
-    from dnaclass.formats.outputs import refuse_overlap
-    from dnaclass.jobs.contest import training_source
+    from dnaclass.io.outputs import refuse_overlap
+    from dnaclass.jobs.compare import training_source
 
     given = shared.given(given)
     TrainOptions(**given)  # bad usage comes before any waiting for input
@@ -145,7 +147,6 @@ def _replaced(path: str) -> tuple[str, bool] | None:
 
 
 def _summarise(model: "Model") -> None:
-    from dnaclass.cli.summaries import class_sizes, validation_paragraphs
 
     terminal.inform(f"Labels from {model.provenance.labels}.")
     terminal.inform(class_sizes(model))
@@ -153,7 +154,8 @@ def _summarise(model: "Model") -> None:
         if not note.is_warning:  # training has logged those
             terminal.inform(note.text)
     terminal.inform_paragraphs(validation_paragraphs(model))
-    held_out = model.validation.held_out[model.primary]
+    held_out = model.validation.scored[model.primary]
+    kind = model.validation.kind.replace(" ", "-")
     recalls = zip(model.classes, held_out.recall, strict=True)
     if not model.ranks and (
         missed := [
@@ -161,9 +163,9 @@ def _summarise(model: "Model") -> None:
         ]
     ):
         terminal.warn(
-            f"{model.primary} mostly misses {counted(len(missed), 'class')} in held-out records: "
+            f"{model.primary} mostly misses {counted(len(missed), 'class')} in {kind} records: "
             f"{some(missed)}."
         )
-    can_do_better = model.takes_sequences and "auto" not in model.provenance.options
+    can_do_better = model.takes_sequences and model.is_forced_choice
     if can_do_better and held_out.balanced_accuracy < _POOR_ACCURACY:
         terminal.inform("Held-out accuracy is poor; `dnaclass train --auto` tries richer features.")

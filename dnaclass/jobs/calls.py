@@ -3,19 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import field
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from dnaclass.families.interface import FOREIGN, Verdicts
-from dnaclass.features.abundance import copies_of
-from dnaclass.formats.batch import Batch, SequenceBatch
-from dnaclass.formats.texts import Texts
-from dnaclass.labels.taxonomy import NO_TAXON, Taxonomy
-from dnaclass.numerics.confidence import NO_CLASS
-from dnaclass.runtime.arrays import Flags, Floats, Ints
-from dnaclass.runtime.bundles import bundle
-from dnaclass.runtime.lazy import lazy
+from dnaclass.io.batch import Batch
+from dnaclass.io.rows import Column, Values
+from dnaclass.io.stream import Source
+from dnaclass.io.texts import Texts
+from dnaclass.learning.predictor import Predictions
+from dnaclass.model.fitted import FittedModel
+from dnaclass.runtime.arrays import Array, Flags, Floats, Ints
+from dnaclass.runtime.lazy import bundle, lazy
+from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, require
+from dnaclass.stats.calibration import NO_CLASS
+from dnaclass.taxonomy.tree import NO_TAXON, Taxonomy
 
 NOTES = ("tie", "no-data", "too-short", "low-confidence", "outlier", "mixed")
 TIE, NO_DATA, TOO_SHORT, LOW_CONFIDENCE, OUTLIER, MIXED = range(len(NOTES))
@@ -29,7 +31,7 @@ class Calls:
 
     ids: Texts
     lengths: Ints
-    verdicts: Verdicts
+    predictions: Predictions
     taxa: Ints  # the claims, as numbers of the taxonomy, unless a note refuses them
     confidence: Floats  # that of `taxa`
     notes: Ints
@@ -40,7 +42,7 @@ class Calls:
 
     @property
     def nearest(self) -> Ints:
-        return self.verdicts.nearest
+        return self.predictions.nearest
 
     @property
     def classes(self) -> Ints:
@@ -49,9 +51,7 @@ class Calls:
     @lazy
     def copies(self) -> Ints:
         """How many records each row stands for: N where its header says `;size=N`."""
-        if self.batches and isinstance(self.batches[0], SequenceBatch):
-            return copies_of(self.batches[0].headers)
-        return np.ones(len(self.ids), np.int64)
+        return self.batches[0].copies() if self.batches else np.ones(len(self.ids), np.int64)
 
 
 # Changes calls in place. A later step's note replaces an earlier one's.
@@ -75,12 +75,12 @@ def _doubt(min_confidence: float, calls: Calls) -> None:
 
 
 def _note_ties(calls: Calls) -> None:
-    calls.notes[calls.verdicts.tied] = TIE
+    calls.notes[calls.predictions.tied] = TIE
 
 
 def _note_outliers(calls: Calls) -> None:
-    if calls.verdicts.membership is not None:
-        calls.notes[calls.verdicts.membership == FOREIGN] = OUTLIER
+    if calls.predictions.is_outlier is not None:
+        calls.notes[calls.predictions.is_outlier] = OUTLIER
 
 
 def _note_short(min_length: int, calls: Calls) -> None:
@@ -93,25 +93,120 @@ def _note_no_data(calls: Calls) -> None:
 
 def _fall(taxonomy: Taxonomy, depth: int, min_confidence: float, calls: Calls) -> None:
     """Claim the deepest rank that is sure enough. A tie can claim only what most of it shares."""
-    verdicts = calls.verdicts
-    lineages = taxonomy.ancestors[verdicts.nearest]
-    if verdicts.by_rank is None:
-        verdicts.by_rank = _summed_by_rank(taxonomy, lineages, verdicts)
+    predictions = calls.predictions
+    lineages = taxonomy.ancestors[predictions.nearest]
+    if predictions.by_rank is None:
+        predictions.by_rank = _summed_by_rank(taxonomy, lineages, predictions)
     by_rank, least = (
-        verdicts.by_rank[:, :depth],
-        np.maximum(min_confidence, verdicts.tied * _MAJORITY),
+        predictions.by_rank[:, :depth],
+        np.maximum(min_confidence, predictions.tied * _MAJORITY),
     )
     is_sure: Flags = (by_rank >= least[:, None]) & (lineages[:, :depth] != NO_TAXON)
     is_claimed, rows = is_sure.any(axis=1), np.arange(len(least))
     deepest = np.where(is_claimed, depth - 1 - is_sure[:, ::-1].argmax(axis=1), 0)
     calls.taxa, calls.confidence = lineages[rows, deepest], by_rank[rows, deepest]
-    calls.notes[~is_claimed] = np.where(verdicts.tied, TIE, LOW_CONFIDENCE)[~is_claimed]
+    calls.notes[~is_claimed] = np.where(predictions.tied, TIE, LOW_CONFIDENCE)[~is_claimed]
 
 
-def _summed_by_rank(taxonomy: Taxonomy, lineages: Ints, verdicts: Verdicts) -> Floats:
-    assert verdicts.probabilities is not None
+def _summed_by_rank(taxonomy: Taxonomy, lineages: Ints, predictions: Predictions) -> Floats:
+    probabilities = predictions.probabilities(slice(None))
     sums = [
-        np.einsum("ij,ij->i", verdicts.probabilities, own[:, None] == taxa)
+        np.einsum("ij,ij->i", probabilities, own[:, None] == taxa)
         for own, taxa in zip(lineages.T, taxonomy.ancestors.T, strict=True)
     ]
     return np.where(lineages == NO_TAXON, np.nan, np.minimum(np.column_stack(sums), 1))
+
+
+SCORE_DIGITS = 8
+_CONFIDENCE_DIGITS = 7
+
+_Field = tuple[Column, Callable[[Calls], Texts | Array]]
+
+
+@bundle
+class RowLayout:
+    fields: list[_Field]
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for column, _ in self.fields]
+
+    def values(self, calls: Calls) -> Values:
+        return [value(calls) for _, value in self.fields]
+
+
+def row_layout(
+    model: FittedModel, options: ClassifyOptions, sources: Sequence[Source] = (), format: str = ""
+) -> RowLayout:
+    if format not in ("qiime", "ranks"):
+        return RowLayout(_usual_fields(model, options, sources))
+    extras = options.window or options.scores or options.probabilities or options.with_filename
+    require(
+        not extras,
+        f"--format {format} cannot show --window, --scores, --probabilities or --with-filename",
+    )
+    return RowLayout(_qiime_fields(model) if format == "qiime" else _rank_fields(model))
+
+
+def _usual_fields(
+    model: FittedModel, options: ClassifyOptions, sources: Sequence[Source]
+) -> list[_Field]:
+    taxonomy = model.taxonomy
+    fields: list[_Field] = [(Column.text("id"), lambda calls: calls.ids)]
+    if options.window:
+        fields.append((Column.integer("start"), lambda calls: calls.spans[0]))
+        fields.append((Column.integer("end"), lambda calls: calls.spans[1]))
+    fields += [
+        (Column.integer("length"), lambda calls: calls.lengths),
+        (Column.choice("class", [*taxonomy.names, UNCLASSIFIED]), lambda calls: calls.classes),
+        (Column.reals(["confidence"], _CONFIDENCE_DIGITS), lambda calls: calls.confidence),
+        (Column.choice("nearest", model.classes), lambda calls: calls.nearest),
+        (Column.choice("note", NOTES), lambda calls: calls.notes),
+    ]
+    if options.scores and model.ranks:
+        fields.append(_numbers("score", model.ranks, lambda found: found.by_rank))
+    elif options.scores:
+        fields.append(_numbers("score", model.classes, Predictions.scores))
+    if options.probabilities:
+        fields.append(_numbers("p", model.classes, lambda found: found.probabilities(slice(None))))
+    if options.with_filename:
+        files = Column.choice("file", [source.path for source in sources])
+        fields.append((files, lambda calls: np.full(len(calls.ids), calls.source)))
+    if model.ranks:
+        depths = np.append(taxonomy.depths, -1)
+        fields.append((Column.choice("rank", model.ranks), lambda calls: depths[calls.classes]))
+    return fields
+
+
+def _numbers(prefix: str, names: list[str], numbers: Callable[[Predictions], Any]) -> _Field:
+    column = Column.reals([f"{prefix}_{name}" for name in names], SCORE_DIGITS)
+    return column, lambda calls: numbers(calls.predictions)
+
+
+def _qiime_fields(model: FittedModel) -> list[_Field]:
+    return [
+        (Column.text("Feature ID"), lambda calls: calls.ids),
+        (
+            Column.choice("Taxon", [*model.taxonomy.names, "Unassigned"]),
+            lambda calls: calls.classes,
+        ),
+        (Column.reals(["Confidence"], _CONFIDENCE_DIGITS), lambda calls: calls.confidence),
+    ]
+
+
+def _rank_fields(model: FittedModel) -> list[_Field]:
+    """A rank that is not claimed is R's NA."""
+    taxonomy = model.taxonomy
+
+    def field(depth: int, rank: str) -> _Field:
+        taxa, places = np.unique(taxonomy.ancestors[:, depth], return_inverse=True)
+        names = [taxonomy.own_name(taxon) if taxon != NO_TAXON else "NA" for taxon in taxa]
+
+        def value(calls: Calls) -> Ints:
+            is_claimed = (calls.notes == NO_NOTE) & (taxonomy.depths[calls.taxa] >= depth)
+            return np.where(is_claimed, places[calls.nearest], len(names))
+
+        return Column.choice(rank, [*names, "NA"]), value
+
+    ranks = enumerate(model.ranks or ["class"])
+    return [(Column.text("id"), lambda calls: calls.ids), *(field(*each) for each in ranks)]

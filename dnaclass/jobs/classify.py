@@ -3,30 +3,76 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from dnaclass.errors import DnaclassError
-from dnaclass.families.interface import FOREIGN, UNTESTED, Verdicts
-from dnaclass.features.columns import read_records
-from dnaclass.features.records import Records, windows
-from dnaclass.features.typicality import STATISTICS
-from dnaclass.formats import bases
-from dnaclass.formats.batch import Batch, SequenceBatch
-from dnaclass.formats.folders import each_file
-from dnaclass.formats.pairs import pair_ids, paired_sources, read_mates
-from dnaclass.formats.reader import read
-from dnaclass.formats.stream import Source
-from dnaclass.formats.texts import Texts
-from dnaclass.jobs.calls import NO_NOTE, Calls, steps_for
-from dnaclass.jobs.pooling import Poll
+from dnaclass.io import bases
+from dnaclass.io.batch import Batch
+from dnaclass.io.folders import each_file
+from dnaclass.io.pairs import pair_ids, paired_sources, read_mates
+from dnaclass.io.reader import read
+from dnaclass.io.records import Records, total_lengths, windows
+from dnaclass.io.stream import Source
+from dnaclass.io.texts import Texts
+from dnaclass.jobs.calls import MIXED, NO_DATA, NO_NOTE, TOO_SHORT, Calls, steps_for
 from dnaclass.jobs.work import Done, Job, batch_jobs, run_jobs
-from dnaclass.model.classifier import Band, Wanted, read_costs
+from dnaclass.learning.classifier import Classifier
+from dnaclass.learning.features import read_records
+from dnaclass.learning.outliers import STATISTICS
+from dnaclass.learning.predictor import Abundances, Pool, Pooling, Predictions, Profiler
 from dnaclass.model.fitted import FittedModel
-from dnaclass.runtime.arrays import BATCH_CELLS, Floats, Ints
+from dnaclass.runtime.arrays import BATCH_CELLS, Floats, Ints, groups_of
 from dnaclass.settings import UNCLASSIFIED, ClassifyOptions
+from dnaclass.stats.calibration import NO_CLASS
+from dnaclass.taxonomy.tree import Taxonomy
 
-LINEAGE_CONFIDENCE = 0.8
+# A file is mixed if this share of the bases that are called this surely has another class. A few
+# stray calls in a foreign file do not count, so that must be half this share of all its bases.
+_MIXED_SHARE, _SURE = 0.1, 0.9
+
+
+class Vote:
+    """The calls of a file's single records."""
+
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        self._taxonomy = taxonomy
+        self._bases, self.sure_bases = np.zeros((2, len(taxonomy.ancestors)))
+        self._surest: dict[int, tuple[float, Predictions]] = {}
+
+    def add(self, calls: Calls) -> None:
+        nearest, confidence = calls.nearest, calls.predictions.confidence
+        is_claimed = calls.notes == NO_NOTE
+        is_sure = is_claimed & (confidence >= _SURE)
+        np.add.at(self.sure_bases, nearest[is_sure], calls.lengths[is_sure])
+        # A refused record speaks only if no other does.
+        np.add.at(
+            self._bases, nearest, calls.lengths * np.where(is_claimed, 1, 1e-9) * (nearest >= 0)
+        )
+        sureness = np.nan_to_num(confidence) + is_claimed
+        for label, rows in groups_of(nearest):
+            row = rows[np.argmax(sureness[rows])]
+            if label not in self._surest or sureness[row] > self._surest[label][0]:
+                self._surest[label] = sureness[row], calls.predictions[np.array([row])].detached()
+
+    def representative(self, label: int | None = None) -> Predictions:
+        """The surest record of that class, or else of the one with the most bases."""
+        if label not in self._surest:
+            label = int(self._bases.argmax()) if self._bases.any() else NO_CLASS
+        return self._surest[label][1]
+
+    def note_mixed(self, calls: Calls) -> None:
+        """Classes count as one where they share the taxon that the file's one row claims."""
+        taxonomy, sure = self._taxonomy, self.sure_bases
+        is_claimed = calls.notes[0] == NO_NOTE
+        taxa = taxonomy.ancestors[:, taxonomy.depths[calls.taxa[0]] if is_claimed else 0]
+        others = sure.sum() - np.bincount(taxa + 1, sure).max()
+        least = _MIXED_SHARE * max(sure.sum(), calls.lengths[0] / 2)
+        if others > least and calls.notes[0] not in (TOO_SHORT, NO_DATA):
+            calls.notes[0] = MIXED
+
+
 _WINDOW_BASES = 4 << 20
 
 
@@ -35,27 +81,20 @@ class Classification:
 
     def __init__(self, model: FittedModel, options: ClassifyOptions) -> None:
         self.model, self.options = model, options
-        self.classifier, taxonomy = model.classifier(options.method), model.taxonomy
+        self.method, taxonomy = options.method or model.primary, model.taxonomy
+        self.predictor = model.predictor(self.method)
         self.names = [*taxonomy.names, UNCLASSIFIED]
-        self._outlier_test = None if options.keep_outliers else model.outlier_test
-        calibration = self.classifier.calibration
-        must_sum_ranks = bool(model.ranks) and not calibration.gives_ranks
-        self.wanted = Wanted(
-            options.scores and not model.ranks, options.probabilities or must_sum_ranks
+        is_patterns = isinstance(self.predictor, Classifier)
+        self._outlier_test = (
+            model.outlier_test if is_patterns and not options.keep_outliers else None
         )
-        per_class = self.wanted.scores + self.wanted.probabilities
-        self.width = self.classifier.width + 3 * len(model.classes) * per_class
+        per_class = (options.scores and not model.ranks) + options.probabilities
+        per_class += is_patterns and bool(model.ranks)
+        self.width = self.predictor.width + 3 * len(model.classes) * per_class
         least = options.min_confidence
-        if least is None:
-            least = LINEAGE_CONFIDENCE if model.ranks else calibration.min_confidence
+        least = model.min_confidence[self.method] if least is None else least
         depth = taxonomy.depth_of(options.rank) if options.rank else len(model.ranks)
         self._steps = steps_for(taxonomy, depth, least, options.min_length, options.keep_outliers)
-
-    def bands_of(self, lengths: Ints) -> Ints:
-        """The band that scored each row."""
-        if self.options.per_file or self.options.paired:
-            return np.full(len(lengths), (len(self.classifier.bands) - 1) * self.options.per_file)
-        return self.classifier.bands_of(lengths)
 
     def stream(self, sources: Sequence[Source], finish: Callable[[Calls], Done]) -> Iterator[Done]:
         """`finish` runs on the worker threads too. Results come in the order of the input."""
@@ -86,11 +125,16 @@ class Classification:
         if self.options.per_file:
             calls = self._of_file(sources)
             return iter([(lambda: calls, 0)])
-        if self.options.paired:
-            return self._mate_jobs(sources, self._of_pairs)
         if self.options.window:
             return self._window_jobs(sources[0], self.options.window)
-        return batch_jobs(read(sources[0]), self.width, self._of_batch)
+        return self.jobs_on(sources, self.of_batches)
+
+    def jobs_on(self, sources: Sequence[Source], work: Callable[..., Done]) -> Iterator[Job[Done]]:
+        """`work` takes a batch of one input, or a batch of each mate."""
+        if not self.options.paired:
+            return batch_jobs(read(sources[0]), self.width, work)
+        pairs = read_mates(sources, max(1, BATCH_CELLS // self.width))
+        return ((partial(work, one, two), one.held_bytes) for one, two in pairs)
 
     def id_column(self, batch: Batch) -> str | None:
         """The one asked for, else the one from training if this table has it too."""
@@ -99,130 +143,92 @@ class Classification:
         return self.options.id_column or (trained if has_it else None)
 
     def records(self, batch: Batch) -> Records:
+        options = self.options
+        if (options.paired or options.per_file or options.window) and batch.table is batch:
+            raise DnaclassError(
+                f"{batch.source} is a table, but --paired, --per-file and --window need sequences."
+            )
         return read_records(batch, self.model.space, self.id_column(batch))
 
-    def _of_batch(self, batch: Batch) -> Calls:
-        calls = self.of_records(self.records(batch))
-        calls.batches = [batch]
+    def of_batches(self, *batches: Batch) -> Calls:
+        calls = self.of_records(*(mates := [self.records(batch) for batch in batches]))
+        calls.batches = batches
+        if len(mates) > 1:
+            calls.ids = pair_ids(mates[0].ids, mates[1].ids, batches)
         return calls
 
-    def of_records(self, records: Records) -> Calls:
-        verdicts = self.classifier.judge(records, self.wanted)
-        if records.sequences is not None and self._outlier_test:
-            statistics = self._outlier_test.chains.statistics(records.letters, verdicts.nearest)
-            self._test(verdicts, statistics, records.lengths)
-        return self.of_verdicts(records.ids, records.lengths, verdicts)
+    def of_records(self, *mates: Records) -> Calls:
+        found, lengths = self.predictor.predict(mates), total_lengths(mates)
+        if mates[0].sequences is not None and (test := self._outlier_test):
+            found.is_outlier = test.refuse(test.sums(mates, found.nearest), lengths)
+        return self.of_predictions(mates[0].ids, lengths, found)
 
-    def of_verdicts(self, ids: Texts, lengths: Ints, verdicts: Verdicts) -> Calls:
+    def of_predictions(self, ids: Texts, lengths: Ints, predictions: Predictions) -> Calls:
         notes, last = np.full(len(ids), NO_NOTE), len(self.names) - 1
-        calls = Calls(ids, lengths, verdicts, verdicts.nearest, verdicts.confidence, notes, last)
+        calls = Calls(
+            ids, lengths, predictions, predictions.nearest, predictions.confidence, notes, last
+        )
         for step in self._steps:
             step(calls)
         return calls
 
-    def _test(self, verdicts: Verdicts, statistics: Floats, lengths: Ints) -> None:
-        assert self._outlier_test
-        known = UNTESTED if verdicts.membership is None else verdicts.membership
-        is_foreign = self._outlier_test.limits.refuse(statistics, lengths) & (known == UNTESTED)
-        verdicts.membership = np.where(is_foreign, FOREIGN, known)
-
-    def _summed_statistics(self, records: Records, nearest: Ints) -> Floats:
-        """The outlier statistics times a weight, then that weight: these add up over records."""
-        if not self._outlier_test:
-            return np.zeros((len(records), STATISTICS + 1))
-        statistics = self._outlier_test.chains.statistics(records.letters, nearest)
-        weights = (records.lengths * ~np.isnan(statistics[:, 0]))[:, None]
-        return np.hstack([np.nan_to_num(statistics) * weights, weights])
-
-    def _test_sums(self, verdicts: Verdicts, sums: Floats, lengths: Ints) -> None:
-        weights = np.where(sums[:, -1:] > 0, sums[:, -1:], np.nan)
-        self._test(verdicts, sums[:, :-1] / weights, lengths)
-
-    def _sequence_records(self, batch: Batch) -> Records:
-        if not isinstance(batch, SequenceBatch):
-            raise DnaclassError(
-                f"{batch.source} is a table, but --paired, --per-file and --window need sequences."
-            )
-        return self.records(batch)
-
-    def _on_one_strand(self, batches: Sequence[Batch], band: Band) -> list[Records]:
-        """A second mate was read from the other strand."""
-        first, *rest = map(self._sequence_records, batches)
-        return [
-            first,
-            *(each.turned() if band.scorer.strand == "forward" else each for each in rest),
-        ]
-
-    def _mate_jobs(
-        self, sources: Sequence[Source], work: Callable[..., Done]
-    ) -> Iterator[Job[Done]]:
-        for one, two in read_mates(sources, max(1, BATCH_CELLS // self.width)):
-            yield partial(work, one, two), one.held_bytes
-
-    def _of_pairs(self, *mates: Batch) -> Calls:
-        band = self.classifier.bands[0]
-        one, two = self._on_one_strand(mates, band)
-        ids, lengths = pair_ids(one.ids, two.ids, mates), one.lengths + two.lengths
-        verdicts = read_costs(band, band.scorer.pair_costs(one, two), lengths, self.wanted)
-        if self._outlier_test:
-            first, second = (self._summed_statistics(each, verdicts.nearest) for each in (one, two))
-            self._test_sums(verdicts, first + second, lengths)
-        calls = self.of_verdicts(ids, lengths, verdicts)
-        calls.batches = mates
-        return calls
-
     def _of_file(self, sources: Sequence[Source]) -> Calls:
-        band, paired = self.classifier.bands[-1], self.options.paired
-        checks_mixing = "auto" in self.model.provenance.options or band.calibration.gives_ranks
-        poll = Poll(self.model.taxonomy, keeps_surest=not band.scorer.can_tally)
+        predictor, test, vote = self.predictor, self._outlier_test, Vote(self.model.taxonomy)
+        pool: Pool[Any] | None = predictor.pool() if isinstance(predictor, Pooling) else None
+        pool = predictor.sample() if isinstance(predictor, Profiler) else pool
+        checks_mixing = not (self.model.is_forced_choice and isinstance(predictor, Pooling))
 
-        def summed(records: Records) -> tuple[Calls | None, list[Floats]]:
-            """The records' own calls, and their length, outlier statistics and tally."""
-            calls = self.of_records(records) if checks_mixing or self._outlier_test else None
-            nearest = calls.nearest if calls else records.lengths * 0
-            parts = [records.lengths, self._summed_statistics(records, nearest)]
-            parts += [band.scorer.tally(records)] if band.scorer.can_tally else []
-            return calls, [part.sum(axis=0, keepdims=True) for part in parts]
+        def measured(*mates: Records) -> tuple[list[Calls], Floats, Any]:
+            """The records' own calls, their length and outlier statistics, and their evidence."""
+            calls = [self.of_records(mate) for mate in mates if checks_mixing or test]
+            sums = np.zeros(STATISTICS + 2)
+            sums[0] = sum(mate.lengths.sum() for mate in mates)
+            for mate, own in zip(mates, calls, strict=False):
+                sums[1:] += test.sums([mate], own.nearest).sum(axis=0) if test else 0
+            return calls, sums, pool and pool.measure(mates, np.ones(len(mates[0]), np.int64))
 
-        def work(*batches: Batch) -> list[tuple[Calls | None, list[Floats]]]:
-            return [summed(records) for records in self._on_one_strand(batches, band)]
-
-        single = batch_jobs(read(sources[0]), self.width, work)
-        found = run_jobs(self._mate_jobs(sources, work) if paired else single, self.options.threads)
-        nothing, totals = (
-            summed(Records.of_sequences(Texts.of([""]), Texts.of([""]))),
-            list[Floats](),
+        jobs = self.jobs_on(sources, lambda *batches: measured(*map(self.records, batches)))
+        nothing = measured(Records.of_sequences(Texts.of([""]), Texts.of([""])))
+        totals = np.zeros(STATISTICS + 2)
+        for own, sums, evidence in chain([nothing], run_jobs(jobs, self.options.threads)):
+            totals += sums
+            for each in own:
+                vote.add(each)
+            if pool:
+                pool.add(evidence)
+        found, lengths = (
+            pool.result() if pool else vote.representative(),
+            totals[:1].astype(np.int64),
         )
-        for own, sums in chain([nothing], chain.from_iterable(found)):
-            totals = [*map(np.add, totals, sums)] or sums
-            if own:
-                poll.add(own)
-        lengths, statistics, *tally = totals[0].astype(np.int64), *totals[1:]
-        if tally:
-            verdicts = read_costs(band, band.scorer.costs_of(tally[0]), lengths, self.wanted)
-        else:
-            verdicts = poll.representative()
-        if self._outlier_test:
-            self._test_sums(verdicts, statistics, lengths)
-        calls = self.of_verdicts(Texts.of([sources[0].label or sources[0].path]), lengths, verdicts)
+        if isinstance(found, Abundances):
+            label, is_whole, vote.sure_bases = (
+                found.amounts[1].argmax(),
+                found.is_whole,
+                found.amounts[1],
+            )
+            found = vote.representative(label if is_whole[label] else None)
+            found.is_outlier = ~is_whole[[label]]
+        if test:
+            found.is_outlier = test.refuse(totals[None, 1:], lengths)
+        calls = self.of_predictions(Texts.of([sources[0].label or sources[0].path]), lengths, found)
         if checks_mixing:
-            poll.note_mixed(calls)
+            vote.note_mixed(calls)
         return calls
 
     def _window_jobs(self, source: Source, size: int) -> Iterator[Job[Calls]]:
         def classify(
             records: Records, gaps: bases.Gaps, rows: Ints, starts: Ints, ends: Ints
         ) -> Calls:
-            calls = self.of_records(records.pieces(rows, starts, ends))
+            calls = self.of_records(records.fragments(rows, starts, ends))
             calls.spans = gaps.spans(rows, starts, ends)
             return calls
 
         step = self.options.step or size
         at_once = max(1, min(_WINDOW_BASES // size, BATCH_CELLS // max(32, self.width)))
         for batch in read(source):
-            records = self._sequence_records(batch)
+            records = self.records(batch)
             gaps = bases.Gaps.of(records.letters)
-            records.sequences = bases.squeezed(records.letters)
+            records.sequences = bases.ungapped(records.letters)
             for spans in windows(records.lengths, size, step, at_once):
                 # The job that ends a batch stands for all of it, so it is gone before the next.
                 is_last = (

@@ -1,5 +1,6 @@
-"""Find the records on which a model's methods disagree."""
+"""Find the records on which a model's methods disagree, as in the contest case."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, combinations
@@ -7,18 +8,18 @@ from itertools import chain, combinations
 import numpy as np
 
 from dnaclass.errors import DnaclassError
-from dnaclass.features.records import Records
-from dnaclass.formats.batch import Batch
-from dnaclass.formats.reader import read
-from dnaclass.formats.rows import Column, Values
-from dnaclass.formats.stream import Source
+from dnaclass.io.batch import Batch
+from dnaclass.io.contest import bundled_path, natural_sequences
+from dnaclass.io.reader import read
+from dnaclass.io.records import Records
+from dnaclass.io.rows import Column, Values
+from dnaclass.io.stream import Source
+from dnaclass.jobs.calls import SCORE_DIGITS
 from dnaclass.jobs.classify import Classification
-from dnaclass.jobs.layouts import SCORE_DIGITS
 from dnaclass.jobs.work import Done, batch_jobs, run_jobs
-from dnaclass.model.classifier import Wanted
 from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Flags, Floats, Ints
-from dnaclass.runtime.bundles import bundle
+from dnaclass.runtime.lazy import bundle
 from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, CompareOptions, method_names
 
 
@@ -37,7 +38,7 @@ class Votes:
 class Comparison:
     def __init__(self, model: FittedModel, options: CompareOptions) -> None:
         self.model, self.options = model, options
-        self.methods = method_names(options.method) or list(model.classifiers)
+        self.methods = method_names(options.method) or list(model.predictors)
         self._voters = [
             Classification(
                 model,
@@ -89,13 +90,16 @@ class Comparison:
             records = self._voters[0].records(batch)
             nearest, scores = [], []
             for voter in self._voters:
-                verdicts = voter.classifier.judge(records, Wanted(scores=self.options.scores))
-                nearest.append(np.where(verdicts.tied, len(self.model.classes), verdicts.nearest))
-                if verdicts.scores is not None:
-                    scores.append(verdicts.scores)
+                predictions = voter.predictor.predict([records])
+                nearest.append(
+                    np.where(predictions.tied, len(self.model.classes), predictions.nearest)
+                )
+                if self.options.scores:
+                    scores.append(predictions.scores())
             return finish(Votes(records, np.array(nearest), scores, index))
 
         width = sum(voter.width for voter in self._voters)
+        width += len(self._voters) * len(self.model.classes) * self.options.scores
         jobs = (batch_jobs(read(each), width, partial(vote, i)) for i, each in enumerate(sources))
         return run_jobs(chain.from_iterable(jobs), self.options.threads)
 
@@ -119,3 +123,26 @@ class VoteCounts:
             )
         for pair, (one, two) in zip(self.agreements, combinations(votes.nearest, 2), strict=True):
             self.agreements[pair] += int(np.count_nonzero(one == two))
+
+
+log = logging.getLogger("dnaclass")
+
+
+def training_source() -> Source:
+    return Source(bundled_path("training.fasta"))
+
+
+def query_sources(model: FittedModel) -> list[Source]:
+    """A21-A40 and N1-N182: the latter by their composition, unless the model needs more."""
+    artificial = Source(bundled_path("artificial.fasta"))
+    if model.needs_only_composition:
+        log.info("Using the contest's A21-A40, and the bundled composition of N1-N182.")
+        return [artificial, Source(bundled_path("natural-composition.tsv"))]
+    if natural := natural_sequences():
+        log.info("Using the contest's A21-A40 and N1-N182.")
+        return [artificial, natural]
+    log.warning(
+        "Using only A21-A40: this model needs more than the bundled composition of N1-N182. "
+        "Fetch those sequences with `make data`, or name your own Nat-model-data.txt."
+    )
+    return [artificial]

@@ -1,4 +1,4 @@
-"""Score a model on labelled records."""
+"""Score a model on labelled records; lineages at each rank, as Edgar 2018 (TAXXI) does."""
 
 import logging
 import math
@@ -11,23 +11,79 @@ from typing import Any
 import numpy as np
 
 from dnaclass.errors import DnaclassError, counted, some
-from dnaclass.features.records import Records, fingerprints_of
-from dnaclass.formats import bases
-from dnaclass.formats.batch import Batch
-from dnaclass.formats.reader import read
-from dnaclass.formats.stream import Source
-from dnaclass.jobs.by_rank import RankCounts, true_taxa
+from dnaclass.io import bases
+from dnaclass.io.batch import Batch
+from dnaclass.io.reader import read
+from dnaclass.io.records import Records, fingerprints_of
+from dnaclass.io.stream import Source
 from dnaclass.jobs.calls import NO_NOTE, Calls
 from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.work import Job, run_jobs
 from dnaclass.labels.labeller import Labeller
-from dnaclass.model.classifier import Wanted
 from dnaclass.model.fitted import FittedModel
-from dnaclass.numerics.curves import Curve
-from dnaclass.numerics.metrics import Agreement, calibration_error, confidence_bins
 from dnaclass.runtime.arrays import Floats, Ints, row_slices, scrambled
 from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import UNCLASSIFIED, EvaluateOptions
+from dnaclass.stats.metrics import Agreement, Curve, calibration_error, confidence_bins
+from dnaclass.taxonomy.tree import NO_TAXON, Taxonomy
+
+NOVEL = -2  # a taxon that the model lacks
+
+
+def true_taxa(lineages: Sequence[str], taxonomy: Taxonomy) -> Ints:
+    """Shape (lineages, ranks): the model's number for each ancestor, NOVEL or NO_TAXON."""
+    taxa = np.full((len(lineages), len(taxonomy.ranks)), NO_TAXON)
+    for row, lineage in zip(taxa, lineages, strict=True):
+        names = lineage.split(";")[: len(row)]
+        for depth in (depth for depth, name in enumerate(names) if name):
+            row[depth] = taxonomy.numbers.get(";".join(names[: depth + 1]), NOVEL)
+    return taxa
+
+
+class RankCounts:
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        self._taxonomy = taxonomy
+        self._counts = np.zeros((6, len(taxonomy.ranks)), np.int64)
+        self._by_confidence = [
+            confidence_bins(np.empty(0), np.empty(0, np.bool_)) for _ in taxonomy.ranks
+        ]
+
+    def add(self, truth: Ints, calls: Calls) -> None:
+        taxonomy, by_rank = self._taxonomy, calls.predictions.by_rank
+        assert by_rank is not None
+        nearest = np.where(calls.nearest[:, None] >= 0, taxonomy.ancestors[calls.nearest], NO_TAXON)
+        depths = np.where(calls.notes == NO_NOTE, taxonomy.depths[calls.taxa], -1)
+        is_named, is_known = truth != NO_TAXON, truth >= 0
+        is_judged = is_named & (nearest != NO_TAXON)
+        is_called = is_judged & (np.arange(truth.shape[1]) <= depths[:, None])
+        is_right = is_known & (nearest == truth)
+        kinds = is_named, is_known, is_called, is_called & is_right, is_called & ~is_known, is_right
+        self._counts += [kind.sum(axis=0) for kind in kinds]
+        for depth, bins in enumerate(self._by_confidence):
+            rows = is_judged[:, depth] & np.isfinite(by_rank[:, depth])
+            bins += confidence_bins(by_rank[rows, depth], is_right[rows, depth])
+
+    def as_json(self) -> dict[str, dict[str, Any]]:
+        def share(part: int, whole: int) -> float | None:
+            return part / whole if whole else None
+
+        found = {}
+        for rank, counts, bins in zip(
+            self._taxonomy.ranks, self._counts.T.tolist(), self._by_confidence, strict=True
+        ):
+            records, known, called, right, novel_called, nearest_right = counts
+            found[rank] = {
+                "records": records,
+                "known": known,
+                "nearest_accuracy": share(nearest_right, known),
+                "found": share(right, known),
+                "acc": share(right, known + novel_called),
+                "wrong": share(called - right, called),
+                "novel_called": share(novel_called, records - known),
+                "calibration_error": calibration_error(bins),
+            }
+        return found
+
 
 log = logging.getLogger("dnaclass")
 
@@ -68,7 +124,9 @@ class Evaluation:
         self.unclassified += int(np.count_nonzero(calls.notes != NO_NOTE))
         scored = calls.nearest >= 0
         is_right = labels == calls.nearest
-        self.by_confidence += confidence_bins(calls.verdicts.confidence[scored], is_right[scored])
+        self.by_confidence += confidence_bins(
+            calls.predictions.confidence[scored], is_right[scored]
+        )
 
     def _keep_ranked(self, part: tuple[Ints, Ints, Floats]) -> None:
         def thinned(chances: Ints, labels: Ints, numbers: Floats) -> tuple[Ints, Ints, Floats]:
@@ -81,17 +139,14 @@ class Evaluation:
             self._ranked = [thinned(*each) for each in self._ranked]
 
     @lazy
-    def _curves(self) -> dict[int, Curve]:
+    def curves(self) -> dict[int, Curve]:
+        """Of each class that occurs against the rest or, with two classes, of the second."""
         _, labels, probabilities = map(np.concatenate, zip(*self._ranked, strict=True))
         sizes = np.bincount(labels, minlength=len(self.model.classes))[: len(self.model.classes)]
         present = np.flatnonzero((sizes > 0) & (sizes < len(labels))).tolist()
         if len(sizes) == 2 and sizes.sum() == len(labels):
             present = present[1:]  # the second class is the positive one, as 1 is beside 0
         return {c: Curve.of(np.nan_to_num(probabilities[:, c]), labels == c) for c in present}
-
-    def curves(self) -> dict[int, Curve]:
-        """Of each class that occurs against the rest or, with two classes, of the second."""
-        return self._curves
 
     @property
     def agreement(self) -> Agreement:
@@ -123,8 +178,8 @@ class Evaluation:
             "balanced_accuracy": agreement.balanced_accuracy,
             "mcc": agreement.mcc,
             "macro_f1": agreement.macro_f1,
-            "auroc": _mean([curve.auroc for curve in self.curves().values()]),
-            "auprc": _mean([curve.auprc for curve in self.curves().values()]),
+            "auroc": _mean([curve.auroc for curve in self.curves.values()]),
+            "auprc": _mean([curve.auprc for curve in self.curves.values()]),
             "baseline": agreement.baseline,
             "unclassified": self.unclassified / agreement.records,
             "calibration_error": self.calibration_error,
@@ -152,7 +207,7 @@ def _or_none(value: float) -> float | None:
 def evaluate(model: FittedModel, sources: Sequence[Source], options: EvaluateOptions) -> Evaluation:
     """Labels are cut at the rank, and sought in the column, that training used."""
     classification = Classification(model, options.classifying())
-    evaluation = Evaluation(model, classification.options.method or model.primary)
+    evaluation = Evaluation(model, classification.method)
     trained = model.provenance.options
     labelling = replace(options, rank=options.rank or trained.get("rank"))
     labeller = Labeller(
@@ -167,13 +222,7 @@ def evaluate(model: FittedModel, sources: Sequence[Source], options: EvaluateOpt
         calls = classification.of_records(records)
         chances = scrambled(first + np.arange(len(records)))
         rows = np.flatnonzero(chances <= evaluation.chance)
-        probabilities = np.empty((len(rows), len(model.classes)))
-        for part in row_slices(len(rows), len(model.classes)):
-            verdicts = classification.classifier.judge(
-                records[rows[part]], Wanted(probabilities=True)
-            )
-            probabilities[part] = verdicts.probabilities
-        ranked = chances[rows], labels[rows], probabilities
+        ranked = chances[rows], labels[rows], calls.predictions.probabilities(rows)
         return Judged(labels, calls, _count_trained_on(model, records), ranked)
 
     def jobs() -> Iterator[Job[Judged]]:
@@ -185,7 +234,9 @@ def evaluate(model: FittedModel, sources: Sequence[Source], options: EvaluateOpt
                 labeller.refuse_unlabelled(batch, ids, codes)
                 known = [index_of.setdefault(name, len(index_of)) for name in labeller.names]
                 batch, labels = batch[codes >= 0], np.array(known, np.int64)[codes[codes >= 0]]
-                for rows in row_slices(len(batch), classification.width):
+                # Ever fewer records need a probability for every class.
+                width = classification.width + int(len(model.classes) * evaluation.chance / 2**63)
+                for rows in row_slices(len(batch), width):
                     yield (
                         partial(judge, batch[rows], labels[rows], first + rows.start),
                         batch.held_bytes,
@@ -222,7 +273,7 @@ def _count_trained_on(model: FittedModel, records: Records) -> int:
     if not len(model.fingerprints):
         return 0
     if records.sequences is not None:
-        records.sequences = bases.squeezed(records.sequences)
+        records.sequences = bases.ungapped(records.sequences)
     found = np.sort(fingerprints_of(records))
     return int(
         np.sum(

@@ -7,21 +7,22 @@ from functools import partial
 import numpy as np
 
 from dnaclass.errors import DnaclassError
-from dnaclass.families.interface import Reasons, Scorer
-from dnaclass.features.records import Records
-from dnaclass.formats import bases
-from dnaclass.formats.batch import Batch
-from dnaclass.formats.reader import read_all
-from dnaclass.formats.rows import Column, Values
-from dnaclass.formats.stream import Source
-from dnaclass.formats.texts import Texts
+from dnaclass.io import bases
+from dnaclass.io.batch import Batch
+from dnaclass.io.reader import read_all
+from dnaclass.io.records import Records
+from dnaclass.io.rows import Column, Values
+from dnaclass.io.stream import Source
+from dnaclass.io.texts import Texts
+from dnaclass.jobs.calls import SCORE_DIGITS
 from dnaclass.jobs.classify import Classification
-from dnaclass.jobs.layouts import SCORE_DIGITS
 from dnaclass.jobs.work import Done, Job, batch_jobs, run_jobs
+from dnaclass.learning.classifier import Classifier
+from dnaclass.learning.predictor import Attributions
 from dnaclass.model.fitted import FittedModel
-from dnaclass.numerics.attribution import Rivals
 from dnaclass.runtime.arrays import BATCH_CELLS, Array, Floats, Ints
 from dnaclass.settings import ClassifyOptions, ExplainOptions
+from dnaclass.stats.attribution import Rivals
 
 _CLOSING = ["(constant)", "(others)"]
 _BASES_AT_ONCE = BATCH_CELLS // 4
@@ -43,10 +44,7 @@ class Explanation:
         self.model, self.options = model, options
         chosen = ClassifyOptions(method=options.method, id_column=options.id_column)
         self._classification = Classification(model, chosen)
-        self.method, self.classifier = (
-            chosen.method or model.primary,
-            self._classification.classifier,
-        )
+        self.method, self.predictor = self._classification.method, self._classification.predictor
 
     def columns(self) -> list[Column]:
         contribution = Column.reals(["contribution"], SCORE_DIGITS)
@@ -69,7 +67,7 @@ class Explanation:
         def by_feature(batch: Batch) -> Done:
             return finish(self._by_feature(self._classification.records(batch)))
 
-        width = self.classifier.width + len(self.model.space.names) + 8 * self.options.top
+        width = self.predictor.width + len(self.model.space.names) + 8 * self.options.top
         jobs = batch_jobs(read_all(sources), width, by_feature)
         return run_jobs(
             self._base_jobs(sources, finish) if self.options.per_base else jobs,
@@ -77,15 +75,8 @@ class Explanation:
         )
 
     def _by_feature(self, records: Records) -> Explained:
-        parts = []
-        for band, rows in self.classifier.by_band(records.lengths):
-            reasons = _closed(
-                self.classifier.bands[band].scorer.explain(records[rows], self.options.top)
-            )
-            reasons.rows = np.arange(len(records))[rows][reasons.rows]
-            parts.append(reasons)
-        found = parts[0] if len(parts) == 1 else _merged(parts)
-        return Explained(records, found.rows, found.features, found.values, found.contributions)
+        found = self.predictor.explain(records, self.options.top)
+        return Explained(records, *_closed(found))
 
     def _base_jobs(
         self, sources: Sequence[Source], finish: Callable[[Explained], Done]
@@ -96,7 +87,7 @@ class Explanation:
             if every.sequences is None:
                 raise DnaclassError(f"{batch.source} is a table, but --per-base needs sequences.")
             gaps = bases.Gaps.of(every.letters)
-            every.sequences = bases.squeezed(every.letters)
+            every.sequences = bases.ungapped(every.letters)
             shares, firsts = self._by_base(every), np.cumsum(every.lengths) - every.lengths
             for start in range(0, len(shares), _BASES_AT_ONCE):
                 numbers = np.arange(start, min(start + _BASES_AT_ONCE, len(shares)))
@@ -110,34 +101,37 @@ class Explanation:
         """For the records' letters, back to back."""
         letters = Texts.concatenate([records.letters])
         shares = np.zeros(len(letters.data))
-        for band, rows in self.classifier.by_band(records.lengths):
-            scorer: Scorer = self.classifier.bands[band].scorer
-            if not (rules := scorer.word_rules()):
-                raise DnaclassError(
-                    f"{self.method} on {scorer} is no sum over words, so it has no share for each "
-                    "base. Leave out --per-base, or name a linear method such as fisher."
-                )
+        predictor = self.predictor
+        groups = predictor.by_bin(records.lengths) if isinstance(predictor, Classifier) else {}
+        scorers = [predictor.bins[index].scorer for index in groups]  # type: ignore[attr-defined]
+        if not (scorers and all(scorer.kmer_rules() for scorer in scorers)):
+            raise DnaclassError(
+                f"{self.method} on {predictor} is no sum over words, so it has no share for each "
+                "base. Leave out --per-base, or name a linear method such as fisher."
+            )
+        for scorer, rows in zip(scorers, groups.values(), strict=True):
             rivals = Rivals.of(scorer.costs_in_slices(records[rows]))
-            for rule in rules:
+            for rule in scorer.kmer_rules():
                 shares += rule.by_base(letters[rows], rivals)
         return shares
 
 
-def _closed(reasons: Reasons) -> Reasons:
+def _closed(attributions: Attributions) -> tuple[Ints, Texts, Floats, Floats]:
     """With the two rows that make each record's add up to its margin."""
-    if reasons.margins is None:
-        return reasons
-    count = len(reasons.margins)
-    constants = reasons.margins * 0 if reasons.constants is None else reasons.constants
-    others = reasons.margins - constants - np.bincount(reasons.rows, reasons.contributions, count)
+    count, constants = len(attributions.margins), attributions.constants
+    others = (
+        attributions.margins
+        - constants
+        - np.bincount(attributions.rows, attributions.contributions, count)
+    )
     for rest in (constants, others):
-        rest[np.abs(rest) < 1e-12 * np.abs(reasons.margins)] = 0  # mere rounding
+        rest[np.abs(rest) < 1e-12 * np.abs(attributions.margins)] = 0  # mere rounding
     # Each record's named rows move down by two for every record before it.
-    named = np.arange(len(reasons.rows)) + 2 * reasons.rows
-    sizes = np.bincount(reasons.rows, minlength=count) + 2
+    named = np.arange(len(attributions.rows)) + 2 * attributions.rows
+    sizes = np.bincount(attributions.rows, minlength=count) + 2
     last = np.cumsum(sizes) - 1
     total = len(named) + 2 * count
-    closing, features = Texts.of(_CLOSING), reasons.features
+    closing, features = Texts.of(_CLOSING), attributions.features
     data, shift = np.concatenate([closing.data, features.data]), len(closing.data)
 
     def column(of_named: Array, of_constant: object, of_others: object) -> Array:
@@ -145,24 +139,13 @@ def _closed(reasons: Reasons) -> Reasons:
         out[named], out[last - 1], out[last] = of_named, of_constant, of_others
         return out
 
-    return Reasons(
+    return (
         np.repeat(np.arange(count), sizes),
         Texts(
             data,
             column(features.starts + shift, *closing.starts),
             column(features.ends + shift, *closing.ends),
         ),
-        column(reasons.values, np.nan, np.nan),
-        column(reasons.contributions, constants, others),
-    )
-
-
-def _merged(parts: list[Reasons]) -> Reasons:
-    rows = np.concatenate([part.rows for part in parts])
-    order = np.argsort(rows, kind="stable")
-    return Reasons(
-        rows[order],
-        Texts.concatenate([part.features for part in parts])[order],
-        np.concatenate([part.values for part in parts])[order],
-        np.concatenate([part.contributions for part in parts])[order],
+        column(attributions.values, np.nan, np.nan),
+        column(attributions.contributions, constants, others),
     )

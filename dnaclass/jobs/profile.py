@@ -4,23 +4,30 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from dnaclass.errors import UsageError
-from dnaclass.formats.extensions import file_stem
-from dnaclass.formats.folders import each_file
-from dnaclass.formats.kraken import kraken_report
-from dnaclass.formats.pairs import paired_sources
-from dnaclass.formats.rows import Column, Values
-from dnaclass.formats.stream import Source
-from dnaclass.formats.texts import Texts
+from dnaclass.io.batch import Batch
+from dnaclass.io.folders import each_file
+from dnaclass.io.interchange import kraken_report
+from dnaclass.io.outputs import file_stem
+from dnaclass.io.pairs import pair_ids, paired_sources
+from dnaclass.io.records import total_lengths
+from dnaclass.io.rows import Column, Values
+from dnaclass.io.stream import Source
+from dnaclass.io.texts import Texts
+from dnaclass.jobs.calls import LOW_CONFIDENCE, TOO_SHORT
 from dnaclass.jobs.classify import Classification
-from dnaclass.jobs.shares import Evidence, ShareEstimator
+from dnaclass.jobs.work import Job, run_jobs
+from dnaclass.learning.predictor import Abundances, Pool, Profiler
 from dnaclass.model.fitted import FittedModel
-from dnaclass.runtime.arrays import Floats, Ints
+from dnaclass.runtime.arrays import Floats, Ints, Rows
 from dnaclass.settings import ClassifyOptions
+from dnaclass.taxonomy.tree import NO_TAXON
 
 _SHARE_DIGITS = 9  # so that thousands of them still sum to 1
 _MOST_WIDE_CELLS = 100_000_000
@@ -64,7 +71,6 @@ class Profiling:
         self._classification = Classification(model, options.classifying())
         self.names = self._classification.names
         self._depth = model.taxonomy.depth_of(options.rank) if options.rank else None
-        self._estimator = ShareEstimator(model, self._depth)
         self._inputs = _inputs_by_sample(list(each_file(sources)), options.paired)
         self.samples = list(self._inputs)
         if options.wide and "class" in self.samples:
@@ -72,33 +78,71 @@ class Profiling:
 
     def profiles(self, keeps_higher_ranks: bool = False) -> Iterator[Profile]:
         """All samples pass through one stream, so that small ones still fill the threads."""
-        owners = [sample for sample, inputs in self._inputs.items() for _ in inputs]
-        sources = [source for inputs in self._inputs.values() for source in inputs]
-        stream = self._classification.stream(
-            sources, lambda calls: (owners[calls.source], self._estimator.evidence(calls))
-        )
-        by_sample = groupby(stream, lambda pair: pair[0])
-        owner, parts = next(by_sample, (None, iter(())))
-        for sample in self.samples:
-            total = self._estimator.no_evidence()
-            if sample == owner:  # an empty sample has no part in the stream
-                for _, part in parts:
-                    total.add(part)
-                owner, parts = next(by_sample, (None, iter(())))
-            yield self._profile(sample, total, keeps_higher_ranks)
+        job, predictor = self._classification, self._classification.predictor
+        # --keep-outliers asks for a forced choice, which leaves nothing to estimate.
+        is_estimated = isinstance(predictor, Profiler) and not self.options.keep_outliers
+        pools: dict[str, Pool[Abundances]] = {}
 
-    def _profile(self, sample: str, evidence: Evidence, keeps_higher_ranks: bool) -> Profile:
-        amounts = np.array([evidence.records, evidence.bases, self._estimator.records(evidence)])
+        def jobs() -> Iterator[Job[tuple[str, Floats, Any]]]:
+            for sample, inputs in self._inputs.items():
+                if is_estimated:
+                    pools[sample] = predictor.sample()  # type: ignore[attr-defined]
+                yield partial(lambda name: (name, np.zeros((2, len(self.names))), None), sample), 0
+                for mates in inputs:
+                    yield from job.jobs_on(mates, partial(self._measure, sample, pools.get(sample)))
+
+        for sample, parts in groupby(run_jobs(jobs(), self.options.threads), lambda part: part[0]):
+            counts = np.zeros((2, len(self.names)))
+            for _, own, evidence in parts:
+                counts += own
+                if evidence is not None:
+                    pools[sample].add(evidence)
+            amounts = counts[[0, 1, 0]]
+            if is_estimated:
+                self._move(amounts, pools.pop(sample).result())
+            yield self._profile(sample, amounts, keeps_higher_ranks)
+
+    def _measure(
+        self, sample: str, pool: Pool[Abundances] | None, *batches: Batch
+    ) -> tuple[str, Floats, Any]:
+        """The records and bases by taxon. Those that go to the pool are unclassified so far."""
+        job, options, copies = self._classification, self.options, batches[0].copies()
+        if pool is None:
+            calls = job.of_batches(*batches)
+            taxa, lengths, evidence = calls.classes, np.maximum(calls.lengths, 0), None
+        else:
+            mates = [job.records(batch) for batch in batches]
+            taxa, lengths = np.full(len(copies), len(self.names) - 1), total_lengths(mates)
+            rows: Rows = slice(None)
+            if len(mates) > 1:
+                pair_ids(mates[0].ids, mates[1].ids, batches)  # refuses mates out of step
+            if options.min_length or options.min_confidence:
+                rows = ~np.isin(job.of_records(*mates).notes, (TOO_SHORT, LOW_CONFIDENCE))
+            evidence = pool.measure([mate[rows] for mate in mates], copies[rows])
+        counts = [np.bincount(taxa, each, len(self.names)) for each in (copies, copies * lengths)]
+        return sample, np.array(counts, np.float64), evidence
+
+    def _move(self, amounts: Floats, found: Abundances) -> None:
+        """From unclassified to each class's taxon, or to the one that it shares with its twins."""
+        lineages = self.model.taxonomy.ancestors[:, : self._depth]
+        is_shared = lineages != NO_TAXON
+        np.logical_and.at(is_shared, found.twins, lineages == lineages[found.twins])
+        is_shared = np.where(is_shared.any(axis=1, keepdims=True), is_shared, lineages != NO_TAXON)
+        homes = lineages[np.arange(len(lineages)), -1 - is_shared[:, ::-1].argmax(axis=1)]
+        np.add.at(amounts.T, homes, found.amounts.T)
+        amounts[:, -1] -= found.amounts.sum(axis=1)
+
+    def _profile(self, sample: str, amounts: Floats, keeps_higher_ranks: bool) -> Profile:
         if self._depth and not keeps_higher_ranks:
             higher = np.flatnonzero(self.model.taxonomy.depths < self._depth - 1)
             amounts[:, -1] += amounts[:, higher].sum(axis=1)
             amounts[:, higher] = 0
-        records, bases, estimates = amounts
-        found = np.flatnonzero(records[:-1] + estimates[:-1])
+        # Running totals are rounded, so that the whole numbers still add up.
+        records, bases = np.diff(amounts[:2].cumsum(axis=1).round(), prepend=0).astype(np.int64)
+        found, estimates = np.flatnonzero(records[:-1]), amounts[2].clip(0).round(6)
         taxa = np.r_[found[np.argsort(-estimates[found], kind="stable")], len(records) - 1]
-        shares = estimates[taxa] / (records.sum() or np.nan)
-        counts = (column[taxa].astype(np.int64) for column in (records, bases))
-        return Profile(sample, taxa, next(counts), next(counts), shares)
+        shares = estimates[taxa] / (estimates[taxa].sum() or np.nan)
+        return Profile(sample, taxa, records[taxa], bases[taxa], shares)
 
     def columns(self) -> list[Column]:
         classes = Column.choice("class", self.names)
@@ -139,15 +183,15 @@ def shares_by_sample(profiles: Sequence[Profile], of_bases: bool = False) -> tup
     return taxa[order], shares[order]
 
 
-def _inputs_by_sample(sources: Sequence[Source], paired: bool) -> dict[str, list[Source]]:
+def _inputs_by_sample(sources: Sequence[Source], paired: bool) -> dict[str, list[Any]]:
     """Inputs that the user gives one name are one sample. Files of one name go by their paths."""
     units = [mates for _, mates in paired_sources(sources)] if paired else [[s] for s in sources]
     names = [mates[0].label or _short_name(mates) for mates in units]
     uses = Counter(names)
-    samples: dict[str, list[Source]] = {}
+    samples: dict[str, list[Any]] = {}
     for name, mates in zip(names, units, strict=True):
         sample = name if mates[0].label or uses[name] == 1 else mates[0].path
-        samples.setdefault(sample, []).extend(mates)
+        samples.setdefault(sample, []).append(mates)
     return samples
 
 

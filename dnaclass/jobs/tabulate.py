@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 
-from dnaclass.features.columns import read_records
-from dnaclass.features.composition import Composition
-from dnaclass.formats.batch import Batch
-from dnaclass.formats.reader import read
-from dnaclass.formats.rows import Column, Values
-from dnaclass.formats.stream import Source
-from dnaclass.formats.texts import Texts
+from dnaclass.io.batch import Batch
+from dnaclass.io.reader import read
+from dnaclass.io.rows import Column, Values
+from dnaclass.io.stream import Source
+from dnaclass.io.texts import Texts
 from dnaclass.jobs.work import Done, Job, run_jobs
-from dnaclass.labels.finder import LabelFinder
+from dnaclass.kmers.composition import Composition
+from dnaclass.labels.labeller import LabelFinder
+from dnaclass.learning.features import read_records
 from dnaclass.runtime.arrays import row_slices
-from dnaclass.settings import CHOICES, MAX_TABULATED_K, LabelOptions, Lengths, require, word_lengths
+from dnaclass.settings import CHOICES, MAX_TABULATED_K, LabelOptions, Lengths, kmer_lengths, require
 
 # Enough that distances from a table match those from the sequences to six digits.
 _FEATURE_DIGITS = 10
@@ -25,7 +25,7 @@ _SEARCHED_FILES = 20
 class Tabulation:
     def __init__(self, k: Lengths, strand: str, threads: int | None) -> None:
         require(strand in CHOICES["strand"], "--strand takes forward|both")
-        self._space = Composition(word_lengths(k, MAX_TABULATED_K), strand)
+        self._space = Composition(kmer_lengths(k, MAX_TABULATED_K), strand)
         self._threads = threads
         self._finder: LabelFinder | None = None
         self._begun: Iterator[tuple[Source, Batch]] | None = None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeAlias, TypeVar
 
-from dnaclass.formats.batch import Batch
+from dnaclass.io.batch import Batch
 from dnaclass.runtime.arrays import row_slices
 from dnaclass.runtime.threads import ordered_map, single_threaded_blas
 

@@ -1,1 +1,1 @@
-"""Where records get their classes, and the lineages that classes may form."""
+"""Where records get their classes."""

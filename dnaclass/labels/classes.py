@@ -4,19 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 
 from dnaclass.errors import DnaclassError, counted, some
-from dnaclass.labels.ladder import Ladder, with_top
-from dnaclass.labels.lineages import (
+from dnaclass.settings import MAX_CLASSES, UNCLASSIFIED
+from dnaclass.taxonomy.lineages import (
     DOMAINS,
     Field,
+    RankScheme,
     fields_of,
     has_ranks,
     label_key,
     name_key,
     spelling,
     tidy,
+    with_top,
 )
-from dnaclass.labels.taxonomy import Taxonomy
-from dnaclass.settings import MAX_CLASSES, UNCLASSIFIED
+from dnaclass.taxonomy.tree import Taxonomy
 
 UNLABELLED, DROPPED = -1, -2
 _SAMPLE = 3000
@@ -37,7 +38,7 @@ class Classes:
         self._codes: dict[str, int] = {}  # by the text as found
         self._flat: dict[str, int] = {}  # by spelling
         self._merged: set[str] = set()
-        self._ladder: Ladder | None = None
+        self._rank_scheme: RankScheme | None = None
         self._lineages: dict[_Path, int] = {}
         self._taxa: dict[_Path, str] = {}  # each one's name, as it was first spelt
         self._kept: list[str] = []
@@ -70,16 +71,16 @@ class Classes:
 
     def expect(self, texts: Sequence[str]) -> None:
         """Look at labels that are to come, to tell whether they are lineages, and of what ranks."""
-        if self._ladder:
+        if self._rank_scheme:
             return
         if not (self._rank or self._model_ranks or any(mark in "".join(texts) for mark in ";_:")):
             return
         distinct = [text for text in dict.fromkeys([*self._codes, *texts]) if text.strip()]
         sample = [fields_of(text) for text in distinct[:: len(distinct) // _SAMPLE + 1]]
         if sample and (self._rank or self._model_ranks or _are_lineages(sample)):
-            self._ladder = Ladder(sample, self._rank, self._model_ranks)
+            self._rank_scheme = RankScheme(sample, self._rank, self._model_ranks)
             for code, name in enumerate(self.names):  # the flat labels so far are top ranks
-                top = next(iter(self._ladder.place(fields_of(name))))
+                top = next(iter(self._rank_scheme.place(fields_of(name))))
                 path = ((top, name_key(name)),)
                 self._lineages[path], self._taxa[path] = code, name
 
@@ -88,8 +89,10 @@ class Classes:
         if text not in self._codes:
             if not text.strip():
                 return UNLABELLED
-            ladder = None if text.strip() in self._model_names else self._ladder
-            self._codes[text] = self._of_lineage(ladder, text) if ladder else self._of_flat(text)
+            rank_scheme = None if text.strip() in self._model_names else self._rank_scheme
+            self._codes[text] = (
+                self._of_lineage(rank_scheme, text) if rank_scheme else self._of_flat(text)
+            )
         return self._codes[text]
 
     def _of_flat(self, text: str) -> int:
@@ -102,12 +105,12 @@ class Classes:
             self._merged.add(self.names[code])
         return code
 
-    def _of_lineage(self, ladder: Ladder, text: str) -> int:
-        by_rank = ladder.place(fields_of(text))
-        if len(ladder.seen) > self._ranks_seen:
-            self._ranks_seen, self._kept = len(ladder.seen), ladder.kept()
+    def _of_lineage(self, rank_scheme: RankScheme, text: str) -> int:
+        by_rank = rank_scheme.place(fields_of(text))
+        if len(rank_scheme.seen) > self._ranks_seen:
+            self._ranks_seen, self._kept = len(rank_scheme.seen), rank_scheme.kept()
         named = [(r, by_rank[r]) for r in self._kept if r in by_rank and by_rank[r].name]
-        if not named or ladder.cut not in (None, named[-1][0]):
+        if not named or rank_scheme.cut not in (None, named[-1][0]):
             return DROPPED
         path = tuple([(rank, field.key) for rank, field in named])
         if path not in self._lineages:
@@ -128,29 +131,32 @@ class Classes:
         if len(self.names) == MAX_CLASSES:
             raise DnaclassError(
                 f"the labels name more than the limit of {MAX_CLASSES:,} classes."
-                + " Cut the lineages at a higher rank, as with --rank genus." * bool(self._ladder)
+                + " Cut the lineages at a higher rank, as with --rank genus."
+                * bool(self._rank_scheme)
             )
         self.names.append(name)
 
     def finish(self) -> None:
-        if self._ladder:
-            self._finish_lineages(self._ladder)
+        if self._rank_scheme:
+            self._finish_lineages(self._rank_scheme)
         else:
             self._refuse_lookalikes()
 
-    def _finish_lineages(self, ladder: Ladder) -> None:
-        if ladder.cut and self._rank and ladder.cut not in ladder.seen:
-            raise ladder.lacks(self._rank, [r for r in ladder.order() if r in ladder.seen])
+    def _finish_lineages(self, rank_scheme: RankScheme) -> None:
+        if rank_scheme.cut and self._rank and rank_scheme.cut not in rank_scheme.seen:
+            raise rank_scheme.lacks(
+                self._rank, [r for r in rank_scheme.order() if r in rank_scheme.seen]
+            )
         if self._model_ranks:
-            self.ranks = self._model_ranks[: len(ladder.kept())]
+            self.ranks = self._model_ranks[: len(rank_scheme.kept())]
             return
         if self._model_names:
             return
         named = {path[-1][0] for path in self._taxa}
-        ranks = [rank for rank in ladder.kept() if rank in named]
+        ranks = [rank for rank in rank_scheme.kept() if rank in named]
         for path, code in self._lineages.items():
             self.names[code] = self._text(path, ranks)
-        self.ranks = [] if ladder.seen == {"rank1"} else ladder.shown(ranks)
+        self.ranks = [] if rank_scheme.seen == {"rank1"} else rank_scheme.shown(ranks)
 
     def _refuse_lookalikes(self) -> None:
         spellings: dict[str, list[str]] = {}

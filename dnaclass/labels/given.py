@@ -1,5 +1,6 @@
-"""Labels that an option, an argument or a table's column gives."""
+"""What a source of labels is, and those that an option, an argument or a column gives."""
 
+import enum
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -9,20 +10,95 @@ from typing import Any
 import numpy as np
 
 from dnaclass.errors import DnaclassError, UsageError, counted, some
-from dnaclass.formats import bundled
-from dnaclass.formats.batch import SequenceBatch
-from dnaclass.formats.frames import cell_text, index_of
-from dnaclass.formats.id_tables import (
+from dnaclass.io.batch import Batch, SequenceBatch
+from dnaclass.io.contest import contest_label, is_numbered_contest_set
+from dnaclass.io.frames import cell_text, index_of
+from dnaclass.io.stream import Source
+from dnaclass.io.texts import Texts, byte_set
+from dnaclass.labels.tables import (
     beside,
     lineages_in,
     rank_columns,
     read_label_table,
     taxon_column,
 )
-from dnaclass.formats.stream import Source
-from dnaclass.labels.headers import matches
-from dnaclass.labels.lineages import label_key
-from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
+from dnaclass.runtime.arrays import Ints
+from dnaclass.runtime.lazy import bundle, lazy
+from dnaclass.taxonomy.lineages import label_key
+
+_MAY_HOLD_LABELS = byte_set(b"=|; \t")
+
+
+@bundle
+class Unlabelled:
+    """A batch that waits for its labels."""
+
+    source: Source
+    batch: Batch
+    ids: Texts
+
+    @property
+    def headers(self) -> Texts:
+        batch = self.batch
+        return (
+            batch.headers if isinstance(batch, SequenceBatch) and batch.table is None else self.ids
+        )
+
+    @lazy
+    def distinct_headers(self) -> tuple[list[str], Ints]:
+        """Headers that differ only in a plain ID say the same, so one of them stands for all."""
+        every = self.headers
+        starts, telling = self.ids.ends.copy(), self.ids.holding(_MAY_HOLD_LABELS)
+        starts[telling] = every.starts[telling]
+        firsts, places = Texts(every.data, starts, every.ends).distinct()
+        return every[firsts].strings(), places
+
+
+@bundle
+class Found:
+    """Record i has the label texts[places[i]], which is "" if it has none."""
+
+    where: str  # for the summary and for messages
+    texts: list[str]
+    places: Ints
+
+    @classmethod
+    def for_each(cls, where: str, texts: list[str]) -> "Found":
+        return cls(where, texts, np.arange(len(texts)))
+
+    @classmethod
+    def for_all(cls, where: str, text: str, records: Unlabelled) -> "Found":
+        return cls(where, [text], np.zeros(len(records.ids), np.int64))
+
+
+class Basis(enum.Enum):
+    """Whose word the labels are, from the strongest down."""
+
+    USER = enum.auto()  # an option or an argument
+    RECORDS = enum.auto()  # the records carry them
+    FOLDER = enum.auto()  # these two hold only if no input has labels of another basis
+    FILE_NAME = enum.auto()
+
+
+class LabelSource:
+    """Sources are tried in order for each batch, and the first that applies gives its labels."""
+
+    basis = Basis.USER
+    leaves_out = False  # whether a record with no label is meant to have none
+    advice = ""  # for when a record has no label
+
+    def read(self, records: Unlabelled) -> Found | None:
+        """None if the source does not apply."""
+        raise NotImplementedError
+
+    def known_labels(self) -> list[str]:
+        """Those that are known before any record is read."""
+        return []
+
+    def finish(self) -> list[str]:
+        """Refuse what proved wrong over the whole input. Returns remarks for the summary."""
+        return []
+
 
 CONTEST_NUMBERS = "the contest's numbering (1-10 are A, 11-20 are B; the rest are left out)"
 _BARE_NA = " An NA without quotes is no label."
@@ -141,6 +217,14 @@ def _listed_labels(labels: Any) -> list[LabelSource]:
     return [*by_id, in_order]
 
 
+def matches(pattern: re.Pattern[str], headers: list[str]) -> list[str]:
+    """The first group that took part in the match, else the whole match; "" where none."""
+    if pattern.groups > 1:
+        found = map(pattern.search, headers)
+        return [next(filter(None, match.groups()), "") if match else "" for match in found]
+    return [(m[pattern.groups] or "") if m else "" for m in map(pattern.search, headers)]
+
+
 class Pattern(LabelSource):
     def __init__(self, pattern: str) -> None:
         self._pattern = re.compile(pattern)
@@ -203,8 +287,8 @@ class ContestNumbers(LabelSource):
 
     def read(self, records: Unlabelled) -> Found | None:
         batch = records.batch
-        if not (isinstance(batch, SequenceBatch) and bundled.is_numbered_contest_set(batch)):
+        if not (isinstance(batch, SequenceBatch) and is_numbered_contest_set(batch)):
             return None
         return Found.for_each(
-            CONTEST_NUMBERS, [bundled.contest_label(name) for name in records.ids.strings()]
+            CONTEST_NUMBERS, [contest_label(name) for name in records.ids.strings()]
         )

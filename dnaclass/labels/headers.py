@@ -4,11 +4,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from dnaclass.formats.rank_names import rank_called
-from dnaclass.labels.ladder import USUAL
-from dnaclass.labels.lineages import DOMAINS
-from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
-from dnaclass.runtime.patterns import regex
+from dnaclass.labels.given import Basis, Found, LabelSource, Unlabelled, matches
+from dnaclass.runtime.lazy import regex
+from dnaclass.taxonomy.lineages import DOMAINS, USUAL, rank_called
 
 _TAG = regex(
     r'\[(?:class|label)=([^\]"]*)\]|'
@@ -20,14 +18,6 @@ _THREE_NAMES = regex(r"[^\s;=,]+; ?[^;=,]+; ?[^;=]+(?:;|$)")
 _ATTRIBUTES = regex(r"[\s;]\[?\w+=")  # `;size=3` or ` [ssu_len=300]`, after a lineage
 _BINOMIAL = regex(r"(?:Candidatus )?\[?([A-Z][\w-]+)\]? [a-z][\w.-]*")
 _SAMPLE = 200
-
-
-def matches(pattern: re.Pattern[str], headers: list[str]) -> list[str]:
-    """The first group that took part in the match, else the whole match; "" where none."""
-    if pattern.groups > 1:
-        found = map(pattern.search, headers)
-        return [next(filter(None, match.groups()), "") if match else "" for match in found]
-    return [(m[pattern.groups] or "") if m else "" for m in map(pattern.search, headers)]
 
 
 class Tags(LabelSource):

@@ -1,25 +1,24 @@
 """Give each record its class, from the first label source that applies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 
 import numpy as np
 
 from dnaclass.errors import DnaclassError, counted
-from dnaclass.formats.batch import Batch
-from dnaclass.formats.folders import refuse_test_split
-from dnaclass.formats.stream import Source
-from dnaclass.formats.texts import Texts
+from dnaclass.io.batch import Batch
+from dnaclass.io.folders import refuse_test_split
+from dnaclass.io.outputs import file_stem
+from dnaclass.io.stream import Source
+from dnaclass.io.texts import Texts
 from dnaclass.labels import given
-from dnaclass.labels.advice import Advice
 from dnaclass.labels.classes import DROPPED, UNLABELLED, Classes
-from dnaclass.labels.given import CONTEST_NUMBERS
-from dnaclass.labels.guesses import FieldAfterId, FileNames
+from dnaclass.labels.given import CONTEST_NUMBERS, Basis, Found, LabelSource, Unlabelled
+from dnaclass.labels.guesses import Advice, FieldAfterId, FileNames, RepeatedField, names_tell_apart
 from dnaclass.labels.headers import ReferenceHeaders, Tags
-from dnaclass.labels.protocol import Basis, Found, LabelSource, Unlabelled
-from dnaclass.labels.taxonomy import Taxonomy
 from dnaclass.runtime.arrays import Flags, Ints
 from dnaclass.settings import LabelOptions
+from dnaclass.taxonomy.tree import Taxonomy
 
 __all__ = ["CONTEST_NUMBERS", "DROPPED", "UNLABELLED", "Labeller", "stated_sources"]
 
@@ -150,3 +149,36 @@ class Labeller:
             where = f"rank {self._options.rank}" if self._options.rank else "any rank"
             dropped = counted(self._nameless, "record")
             self.notes.append(f"Dropped {dropped} with no name at {where}.")
+
+
+class LabelFinder:
+    """Give it the batches in order, from one thread."""
+
+    def __init__(self, options: LabelOptions, by_file: bool = False) -> None:
+        self._sources, self._by_file = [*stated_sources(options), RepeatedField()], by_file
+
+    @classmethod
+    def of(
+        cls,
+        sources: Sequence[Source],
+        starts: Iterable[tuple[Source, Batch]],
+        options: LabelOptions,
+    ) -> "LabelFinder | None":
+        """None if there are no labels. Plain files may be shards, so their names count only in a
+        folder or beside NAME=PATH."""
+        if any(source.folder_class for source in sources) or any(
+            cls(options).labels(source, batch) for source, batch in starts if not source.label
+        ):
+            return cls(options)
+        bare = [source for source in sources if not source.label]
+        if len(bare) < len(sources) or (len(bare) > 1 and all(s.folder for s in bare)):
+            return cls(options, by_file=names_tell_apart(bare))
+        return None
+
+    def labels(self, source: Source, batch: Batch) -> Texts | None:
+        """Each record's label as it is written, empty where it has none. None if none has any."""
+        records = Unlabelled(source, batch, batch.identifiers(None))
+        for each in self._sources:
+            if found := each.read(records):
+                return Texts.of(found.texts)[found.places]
+        return Texts.of([file_stem(source.path)])[0 * batch.numbers] if self._by_file else None

@@ -1,1 +1,1 @@
-"""The model, its stored form and its calibration."""
+"""The model and its stored form."""

@@ -1,45 +1,42 @@
 """The model file: a zip archive of one JSON document and NumPy arrays. Never a pickle.
 
-Arrays are stored uncompressed and aligned, so that large ones can be mapped into memory.
+Arrays are stored uncompressed, so that parts of a large one can be read alone.
 """
 
+import io
 import json
 import math
 import mmap
+import os
 import struct
+import weakref
 import zipfile
-import zlib
 from typing import IO, Any
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from dnaclass.errors import DnaclassError
-from dnaclass.families.registry import families, methods
-from dnaclass.formats.stored import BY_TAG, Stored
+from dnaclass.io.stored import BY_TAG, Paged, Stored
+from dnaclass.io.texts import as_array
+from dnaclass.methods import define_tag
 from dnaclass.runtime.arrays import Array
 
-FORMAT = 2
+FORMAT = 3
 MAX_UNPACKED_BYTES = 2 << 30  # beyond the file's own size
 _DOCUMENT = "model.json"
 _MAX_DOCUMENT_BYTES = 256 << 20
-_LEAST_MAPPED_BYTES = 1 << 20
-_MOST_CHECKED_BYTES = 64 << 20  # reading more would keep a small query from starting at once
-_ALIGNMENT = 64
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the sizes of the name and the extra field
-_ZIP64_FIELD_BYTES = 20
-_PADDING_FIELD = struct.Struct("<HH")
-_PADDING_ID = 0xD935  # as Android's zipalign writes it
 
 
 class _Counting:
     """Given the chance, zipfile would seek back, which fails silently in a file open to append."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.flush, self.written = file, file.flush, 0
+        self._file, self.flush = file, file.flush
 
     def write(self, data: bytes) -> int:
         self._file.write(data)
-        self.written += len(data)
         return len(data)
 
 
@@ -49,6 +46,9 @@ def write_archive(file: IO[bytes], model: Stored) -> None:
     def flatten(node: Any) -> Any:
         if isinstance(node, np.ndarray):
             return {"array": arrays.setdefault(id(node), (f"{len(arrays)}.npy", node))[0]}
+        if isinstance(node, Paged):
+            content = _bytes_of(node.whole())
+            return {"paged": node.array, "checksums": _checksums(content)}
         if isinstance(node, np.generic):
             return node.item()
         return {"tag": node.tag, "version": node.state_version, "state": node.state()}
@@ -59,15 +59,20 @@ def write_archive(file: IO[bytes], model: Stored) -> None:
         # ZipInfo's fixed date makes equal models equal files.
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, default=flatten))
         for name, array in arrays.values():
-            info = zipfile.ZipInfo(name)
-            header = _LOCAL_HEADER.size + len(name) + _PADDING_FIELD.size + _ZIP64_FIELD_BYTES
-            padding = -(out.written + header) % _ALIGNMENT
-            info.extra = _PADDING_FIELD.pack(_PADDING_ID, padding) + bytes(padding)
-            with archive.open(info, "w", force_zip64=True) as member:
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
                 np.save(member, np.ascontiguousarray(array), allow_pickle=False)
 
 
-def read_archive(path: str) -> Any:
+def _bytes_of(array: Array) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def _checksums(content: memoryview) -> Array:
+    starts = range(0, len(content), Paged.BLOCK_BYTES)
+    return np.array([crc32(content[at : at + Paged.BLOCK_BYTES]) for at in starts], np.uint32)
+
+
+def read_archive(path: str, content: bytes | None) -> Any:
     """Rebuild the tree, making only stored objects."""
     arrays: dict[str, Array] = {}
 
@@ -78,14 +83,21 @@ def read_archive(path: str) -> Any:
             return node
         if node.keys() == {"array"}:
             if (name := node["array"]) not in arrays:
-                arrays[name] = _read_array(file, archive, archive.getinfo(name))
+                arrays[name] = _read_array(archive, archive.getinfo(name))
             return arrays[name]
+        if node.keys() == {"paged", "checksums"}:
+            if content or (info := archive.getinfo(node["paged"]["array"])).compress_type:
+                return Paged(rebuild(node["paged"]))
+            return _paged(path, file, archive, info, rebuild(node["checksums"]))
         if node.keys() == {"tag", "version", "state"}:
             return _stored_type(path, node).restore(rebuild(node["state"]), node["version"])
         return {key: rebuild(child) for key, child in node.items()}
 
     try:
-        with open(path, "rb") as file, zipfile.ZipFile(file) as archive:
+        with (
+            io.BytesIO(content) if content else open(path, "rb") as file,
+            zipfile.ZipFile(file) as archive,
+        ):
             return rebuild(_read_document(path, archive))
     except (DnaclassError, MemoryError):
         raise
@@ -119,37 +131,61 @@ def _read_document(path: str, archive: zipfile.ZipFile) -> Any:
         raise ValueError("another program wrote it")
     if document["format"] > FORMAT:
         raise _too_new(path, f"model format {document['format']}")
-    if document["format"] == 1:
-        from dnaclass.model.migration import from_format_1
+    model = document["model"]
+    if document["format"] < FORMAT:
+        from dnaclass.model.migration import from_format_1, from_format_2
 
-        return from_format_1(document["model"])
-    return document["model"]
+        return from_format_2(from_format_1(model) if document["format"] == 1 else model)
+    return model
 
 
 def _stored_type(path: str, node: dict[str, Any]) -> type[Stored]:
-    for method in () if node["tag"] in BY_TAG else methods():
-        if families(method) and node["tag"] in BY_TAG:  # importing a family defines its tags
-            break
+    define_tag(node["tag"])
     if node["version"] > BY_TAG[node["tag"]].state_version:
         raise _too_new(path, f"version {node['version']} of its {node['tag']}")
     return BY_TAG[node["tag"]]
 
 
-def _read_array(file: IO[bytes], archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
-    with archive.open(info) as member:
-        np.lib.format.read_magic(member)
-        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(member)
-        header_size = member.tell()
-    if math.prod(shape) * dtype.itemsize + header_size != info.file_size:
+def _header(member: IO[bytes], info: zipfile.ZipInfo) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    np.lib.format.read_magic(member)
+    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(member)
+    size = math.prod(shape) * dtype.itemsize + member.tell()
+    if size != info.file_size or is_fortran or dtype.hasobject:
         raise ValueError(f"{info.filename} has the wrong size")
-    if info.file_size >= _LEAST_MAPPED_BYTES and not (info.compress_type or is_fortran):
-        whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        start = info.header_offset + _LOCAL_HEADER.size
-        start += sum(_LOCAL_HEADER.unpack_from(whole, info.header_offset))
-        content = whole[start : start + info.file_size]
-        if not start % _ALIGNMENT:
-            if len(content) <= _MOST_CHECKED_BYTES and zlib.crc32(content) != info.CRC:
-                raise ValueError(f"{info.filename} has the wrong checksum")
-            return np.frombuffer(content[header_size:], dtype).reshape(shape)
-    with archive.open(info) as member:  # a seek would turn the checksum off
-        return np.ascontiguousarray(np.lib.format.read_array(member, allow_pickle=False))
+    return shape, dtype
+
+
+def _read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
+    """zipfile checks the checksum at the member's end."""
+    with archive.open(info) as member:
+        array = np.empty(*_header(member, info))
+        for start in range(0, array.nbytes, 1 << 20):
+            _bytes_of(array)[start : start + (1 << 20)] = member.read(1 << 20)
+    return array
+
+
+def _paged(
+    path: str, file: IO[bytes], archive: zipfile.ZipFile, info: zipfile.ZipInfo, checksums: Array
+) -> Paged:
+    with archive.open(info) as member:
+        shape, dtype = _header(member, info)
+        start = info.header_offset + _LOCAL_HEADER.size + member.tell()
+    descriptor = os.dup(file.fileno())
+    start += sum(_LOCAL_HEADER.unpack(os.pread(descriptor, _LOCAL_HEADER.size, info.header_offset)))
+    memory = mmap.mmap(-1, max(1, size := math.prod(shape) * dtype.itemsize), mmap.MAP_PRIVATE)
+
+    def read(first: int, stop: int) -> None:
+        offset = first * Paged.BLOCK_BYTES
+        if stop - first > 1 and hasattr(mmap, "MADV_HUGEPAGE"):  # for a lone block they cost more
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        # Other threads may be using some of these blocks, so nothing unchecked goes in.
+        content = os.pread(descriptor, min(size, stop * Paged.BLOCK_BYTES) - offset, start + offset)
+        if not np.array_equal(_checksums(memoryview(content)), checksums[first:stop]):
+            raise DnaclassError(
+                f"{path} is damaged, or was overwritten while in use. Run again, or train it again."
+            )
+        np.frombuffer(memory, np.uint8)[offset : offset + len(content)] = as_array(content)
+
+    paged = Paged(np.frombuffer(memory, dtype, math.prod(shape)).reshape(shape), read)
+    weakref.finalize(paged, os.close, descriptor)
+    return paged

@@ -8,59 +8,51 @@ from typing import IO, Self
 import numpy as np
 
 from dnaclass.errors import DnaclassError, some
-from dnaclass.families.anatomy import Anatomy
-from dnaclass.families.interface import Scorer
-from dnaclass.families.registry import check_methods
-from dnaclass.features.columns import Columns, Space
-from dnaclass.features.composition import BASE_NAMES, Composition
-from dnaclass.features.records import Records
-from dnaclass.features.typicality import STATISTICS, MarkovChains
-from dnaclass.formats.outputs import open_output
-from dnaclass.formats.stored import Stored
-from dnaclass.formats.texts import Texts
-from dnaclass.labels.taxonomy import Taxonomy
-from dnaclass.model.calibration import CostCalibration as CostCalibration  # a model may hold one
-from dnaclass.model.classifier import Classifier
-from dnaclass.model.facts import Note, Provenance, Validation
-from dnaclass.numerics.limits import Limits
-from dnaclass.numerics.plane import Plane
+from dnaclass.io.outputs import open_output
+from dnaclass.io.records import Records
+from dnaclass.io.stored import Stored
+from dnaclass.io.texts import Texts
+from dnaclass.kmers.composition import BASE_NAMES, Composition
+from dnaclass.learning.classifier import Classifier, dense_scorer
+from dnaclass.learning.facts import FitSummary, Note, Provenance, Validation
+from dnaclass.learning.features import Columns, Space
+from dnaclass.learning.outliers import STATISTICS, OutlierTest
+from dnaclass.learning.predictor import Predictor
 from dnaclass.runtime.arrays import Ints
-from dnaclass.runtime.bundles import bundle
-from dnaclass.runtime.lazy import lazy
+from dnaclass.runtime.lazy import bundle, lazy
 from dnaclass.settings import Path
+from dnaclass.stats.plane import Plane
+from dnaclass.taxonomy.tree import Taxonomy
 
 _KEYS = (
-    "classes ranks sizes priors space classifiers primary outlier_rate outlier_test validation "
-    "anatomy plane fingerprints provenance notes"
+    "task classes ranks sizes priors space predictors primary is_forced_choice min_confidence "
+    "outlier_rate outlier_test validation summary plane fingerprints provenance notes"
 )
 
 
 @bundle
-class OutlierTest(Stored, tag="outlier-test", keys="chains limits"):
-    chains: MarkovChains
-    limits: Limits
-
-
-@bundle
 class FittedModel(Stored, tag="model", keys=_KEYS):
+    task: str
     classes: list[str]
     ranks: list[str]  # their names, if the classes are lineages
     sizes: list[int]
     priors: list[float]
     space: Space  # the columns that a table must have
-    classifiers: dict[str, Classifier]
+    predictors: dict[str, Predictor]
     primary: str
+    is_forced_choice: bool  # its rules were named, and answer as the textbook's do
+    min_confidence: dict[str, float]  # each method's default
     outlier_rate: float  # 0 if no limits were set
     outlier_test: OutlierTest | None  # for sequences
     validation: Validation
-    anatomy: Anatomy
+    summary: FitSummary
     plane: Plane
     fingerprints: Ints  # of training records, sorted; of a large set, only the lowest
     provenance: Provenance
     notes: list[Note]
 
     def __repr__(self) -> str:
-        return f"<dnaclass model: classes {some(self.classes)}; {', '.join(self.classifiers)}>"
+        return f"<dnaclass model: classes {some(self.classes)}; {', '.join(self.predictors)}>"
 
     @classmethod
     def like(cls, other: "FittedModel") -> Self:
@@ -81,18 +73,17 @@ class FittedModel(Stored, tag="model", keys=_KEYS):
 
     @property
     def needs_only_composition(self) -> bool:
-        is_dense = all(each.scorer.features for each in self.classifiers.values())
+        is_dense = all(map(dense_scorer, self.predictors.values()))
         return is_dense and self.space.names == BASE_NAMES
 
     @property
-    def drawn_scorer(self) -> Scorer:
+    def drawn(self) -> Predictor:
         """What `plane` was drawn by: the first method, which is a dense one if there is any."""
-        return next(iter(self.classifiers.values())).scorer
+        return next(iter(self.predictors.values()))
 
-    def classifier(self, method: str | None) -> Classifier:
+    def predictor(self, method: str | None) -> Predictor:
         method = method or self.primary
-        if method not in self.classifiers:
-            check_methods([method])
+        if method not in self.predictors:
             inputs = shlex.join(self.provenance.inputs) or "--contest"
             kept = {"k", "labels", "label_regex", "label_column", "id_column", "rank", "strand"}
             options = "".join(
@@ -101,10 +92,10 @@ class FittedModel(Stored, tag="model", keys=_KEYS):
                 if name in kept
             )
             raise DnaclassError(
-                f"the model has no method {method}, only {', '.join(self.classifiers)}. "
+                f"the model has no method {method}, only {', '.join(self.predictors)}. "
                 f"Train one that has: dnaclass train {inputs}{options} --method {method}"
             )
-        return self.classifiers[method]
+        return self.predictors[method]
 
     def write(self, file: IO[bytes]) -> None:
         from dnaclass.model.archive import write_archive
@@ -117,10 +108,11 @@ class FittedModel(Stored, tag="model", keys=_KEYS):
             self.write(file)
 
 
-def load_model(path: str) -> FittedModel:
+def load_model(path: str, content: bytes | None = None) -> FittedModel:
+    """`content` stands for the file."""
     from dnaclass.model.archive import damaged, read_archive
 
-    model: FittedModel = read_archive(path)
+    model: FittedModel = read_archive(path, content)
     try:
         _check_parts_fit(model)
     except MemoryError:
@@ -138,12 +130,12 @@ def _check_parts_fit(model: FittedModel) -> None:
     else:
         probe = Records.of_sequences(nothing, nothing)
     widths = {len(model.sizes), len(model.priors), len(model.taxonomy.ancestors)}
-    str(model.classifiers[model.primary])
-    for band in (band for each in model.classifiers.values() for band in each.bands):
-        costs = band.scorer.costs(probe)
-        band.calibration.verdicts(costs, probe.lengths)
-        band.calibration.membership_of_rows(costs, probe.lengths)
-        widths.add(band.calibration.probabilities(costs, probe.lengths).shape[1])
+    str(model.predictors[model.primary])
+    for method, predictor in model.predictors.items():
+        float(model.min_confidence[method])
+        bins = predictor.bins if isinstance(predictor, Classifier) else []
+        for found in [predictor.predict([probe]), *(each.predict(probe) for each in bins)]:
+            widths.add(found.probabilities(slice(None)).shape[1])
     if test := model.outlier_test:
         widths.add(len(test.chains.log_chances.reshape(-1, 4**test.chains.k + 1)))
         test.limits.refuse(np.zeros((1, STATISTICS)), np.ones(1, np.int64))

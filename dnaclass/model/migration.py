@@ -1,14 +1,13 @@
-"""Turn the document of a format 1 model into one of format 2, with every part at version 1.
-
-Format 1 named Python's classes and fields. It had one calibration for all lengths.
-"""
+"""Turn the document of an older model into that of the next format."""
 
 from typing import Any
 
 import numpy as np
 
+from dnaclass.stats.metrics import wilson_interval
+
 _TAGS = {
-    "Anatomy": "anatomy",
+    "FitSummary": "anatomy",
     "Block": "block",
     "BlockScorer": "ridge",
     "BlockWeights": "block-weights",
@@ -31,9 +30,9 @@ _TAGS = {
     "Provenance": "provenance",
     "Result": "result",
     "SharedMetricRule": "shared-metric",
-    "Trial": "trial",
+    "CandidateResult": "trial",
     "Validation": "validation",
-    "WordScorer": "bayes",
+    "BayesScorer": "bayes",
 }
 _ADDED: dict[str, dict[str, Any]] = {
     "anatomy": {"spread": None},
@@ -43,7 +42,19 @@ _ADDED: dict[str, dict[str, Any]] = {
 }
 
 
+_FORMAT_2_SCORING = {
+    "tag": "match-scoring",
+    "version": 1,
+    "state": {
+        "informative": [16, 42, 142, 300, 1_000, 30_000, 200_000, 2e13],
+        "needed": [20, 25, 34, 39, 47, 300, 30_000, 3e12],
+        "weights": [4.0, 0.3, 2.5, 3.6 / 24, 2e-4, 0.005],
+    },
+}
+
+
 def from_format_1(node: Any) -> Any:
+    """Format 1 named Python's classes and fields. It had one calibration for all lengths."""
     if isinstance(node, list):
         return [from_format_1(child) for child in node]
     if not isinstance(node, dict):
@@ -86,6 +97,44 @@ def _without_knots(softmax: dict[str, Any], least: int, most: int) -> Any:
     """Less the specialist's sharpness, which pairs of that total length must not get."""
     if {least - 1, most + 1} <= set(softmax["lengths"]):
         knots = zip(softmax["lengths"], softmax["sharpness"], strict=True)
-        lengths, sharpness = zip(*(k for k in knots if not least <= k[0] <= most), strict=True)
-        softmax = {**softmax, "lengths": list(lengths), "sharpness": list(sharpness)}
+        lengths, inverse_temperature = zip(
+            *(k for k in knots if not least <= k[0] <= most), strict=True
+        )
+        softmax = {**softmax, "lengths": list(lengths), "sharpness": list(inverse_temperature)}
     return _part("softmax", **softmax)
+
+
+def from_format_2(model: Any) -> Any:
+    """Format 2 had genomes and amplicons as scorers, with their constants in the code."""
+    state = model["state"]
+    predictors = {
+        name: _predictor(**each["state"]) for name, each in state.pop("classifiers").items()
+    }
+    tags = {name: each["tag"] for name, each in predictors.items()}
+    options = state["provenance"]["state"]["options"]
+    for results in map(state["validation"]["state"].get, ("fitted", "held_out")):
+        for result in (each["state"] for each in results.values()):
+            count = result["records"]
+            result["interval"] = [*wilson_interval(result["accuracy"], count)] if count else None
+    state |= {
+        "task": tags[state["primary"]].replace("classifier", "patterns"),
+        "predictors": predictors,
+        "is_forced_choice": "auto" not in options and "classifier" in tags.values(),
+        "min_confidence": {
+            name: 0.8 * (bool(state["ranks"]) or tag == "amplicons") for name, tag in tags.items()
+        },
+        "summary": state.pop("anatomy"),
+    }
+    return model
+
+
+def _predictor(bands: list[Any], usual: int) -> Any:
+    scorer, calibration = (bands[0]["state"][key] for key in ("scorer", "calibration"))
+    if scorer["tag"] == "matches":
+        ancestors = calibration["state"]["ancestors"]
+        return _part("genomes", **scorer["state"], ancestors=ancestors, scoring=_FORMAT_2_SCORING)
+    if scorer["tag"] == "references":
+        return _part("amplicons", **scorer["state"], calibration=calibration)
+    bins = [band["state"] for band in bands]
+    bins = [_part("length-bin", **each.pop("calibration")["state"], **each) for each in bins]
+    return _part("classifier", bins=bins, usual=usual)

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from dnaclass.numerics.curves import Curve
 from dnaclass.report.style import BLUE, CLASS_STYLES, DASHES, GREY
 from dnaclass.runtime.arrays import Floats, Ints
+from dnaclass.stats.metrics import Curve
 
 _UNIT = (-0.01, 1.01)  # so that a perfect curve is not lost in the frame
 _GRID = np.linspace(0, 1, 501)

@@ -6,9 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dnaclass.formats.texts import Texts
+from dnaclass.io.texts import Texts
 from dnaclass.jobs.explain import Explained, Explanation
-from dnaclass.model.classifier import Wanted
 from dnaclass.report.style import CLASS_STYLES, GREY, Label
 from dnaclass.report.tables import Table
 from dnaclass.runtime.arrays import Floats, groups_of
@@ -55,7 +54,7 @@ class ExplainView:
 
     def _new_panel(self, found: Explained, row: int) -> _Panel:
         record = found.records[row : row + 1]
-        nearest = self._job.classifier.judge(record, Wanted()).nearest[0]
+        nearest = self._job.predictor.predict([record]).nearest[0]
         name = self.model.classes[nearest] if nearest >= 0 else "no data"
         return _Panel(
             record.ids.string(0), name, bin=max(1, -(-int(record.lengths[0]) // _MOST_POINTS))

@@ -13,8 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from dnaclass import __version__
-from dnaclass.report.layout import Panelled
-from dnaclass.report.style import Label, drawable, fonts, readable
+from dnaclass.report.style import Label, Panelled, drawable, fonts, readable
 from dnaclass.report.tables import model_tables
 from dnaclass.report.views import View
 

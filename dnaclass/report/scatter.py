@@ -1,18 +1,142 @@
-"""Training and new records with the methods' boundaries: in a plane, or along one feature."""
+"""Training and new records with the methods' boundaries: in a plane, or along a line."""
 
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from dnaclass.formats.texts import decode
+from dnaclass.io.texts import decode
 from dnaclass.jobs.compare import Comparison
-from dnaclass.report.boundaries import Slice, own_axes, plane_of
-from dnaclass.report.callouts import name_points
-from dnaclass.report.layout import shared_legend
-from dnaclass.report.style import CLASS_STYLES, GREY, Label, leaf, method_style
+from dnaclass.learning.classifier import dense_scorer
+from dnaclass.learning.scorer import Scorer
+from dnaclass.model.fitted import FittedModel
+from dnaclass.report.style import CLASS_STYLES, GREY, Label, leaf, method_style, shared_legend
 from dnaclass.runtime.arrays import Array, Flags, Floats, Ints
+from dnaclass.stats.plane import Plane
+
+_LETTER, _LINE = 0.017, 0.05  # as shares of a panel's width and height
+_PROBES = np.array([[0.0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1]])
+
+
+def own_axes(model: FittedModel) -> list[str]:
+    """The features, if they are few enough to be drawn as they are."""
+    names = (model.summary.selected or model.space.names) if dense_scorer(model.drawn) else []
+    if not 0 < len(names) <= 2:
+        return []
+    # The training records are kept only as points in the plane.
+    axes, own = model.plane.axes, _unit_vectors(model, names)
+    is_kept = np.allclose(axes @ (np.linalg.pinv(axes) @ own), own)
+    return names if is_kept or not model.summary.selected else []
+
+
+def _unit_vectors(model: FittedModel, names: list[str]) -> Floats:
+    axes = np.zeros((len(model.plane.origin), 2))
+    axes[[model.summary.features.index(name) for name in names], range(len(names))] = 1
+    return axes
+
+
+def plane_of(model: FittedModel) -> Plane:
+    plane, names = model.plane, own_axes(model)
+    if not names:
+        return plane
+    axes = _unit_vectors(model, names)
+    points = plane.origin @ axes + plane.points @ (np.linalg.pinv(plane.axes) @ axes)
+    return Plane(np.zeros(len(axes)), axes, 0, points, plane.labels)
+
+
+@dataclass
+class Slice:
+    """A rule's costs within the plane. They are quadratic there, so six points fix them."""
+
+    centre: Floats  # (2,)
+    scale: Floats  # (2,)
+    coefficients: Floats  # (6, classes)
+    is_exact: bool  # leaving the plane changes no call
+
+    @classmethod
+    def of(cls, model: FittedModel, method: str) -> "Slice | None":
+        """None for a method that does not work on the plane's features."""
+        scorer, plane = dense_scorer(model.predictor(method)), plane_of(model)
+        if not (scorer and dense_scorer(model.drawn)):
+            return None
+        centre, spread = plane.points.mean(axis=0), plane.points.std(axis=0)
+        scale = np.where(spread > 0, spread, 1)
+        probes = plane.lift(centre + _PROBES * scale, model.summary.means)
+        if not np.isfinite(costs := scorer.costs_at(probes)).all():
+            return None
+        coefficients = np.linalg.solve(_terms(_PROBES), costs)
+        return cls(
+            centre, scale, coefficients, _is_exact(scorer, plane, model.summary.means, probes)
+        )
+
+    def costs(self, points: Floats) -> Floats:
+        return _terms((points - self.centre) / self.scale) @ self.coefficients
+
+    @property
+    def is_linear(self) -> bool:
+        gaps = np.abs(np.diff(self.coefficients))
+        return bool(gaps[3:].max() <= 1e-7 * gaps.max())
+
+    def crossings(self, across: Floats) -> Floats:
+        """Where the nearest class changes along the first axis, between these close points."""
+        costs = self.costs(np.column_stack([across, np.zeros_like(across)]))
+        nearest = costs.argmin(axis=1)
+        at = np.flatnonzero(np.diff(nearest))
+        before, after = (costs[i, nearest[at]] - costs[i, nearest[at + 1]] for i in (at, at + 1))
+        return across[at] + np.diff(across)[at] * before / (before - after)  # type: ignore[no-any-return]
+
+    def misplaces(self, points: Floats, nearest: Ints) -> Flags:
+        """Which records the slice would put in a class that the method did not."""
+        is_call = (nearest >= 0) & (nearest < self.coefficients.shape[1])
+        return is_call & (self.costs(points).argmin(axis=1) != nearest)  # type: ignore[no-any-return]
+
+
+def _terms(points: Floats) -> Floats:
+    x, y = points[..., 0], points[..., 1]
+    return np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
+
+
+def _is_exact(scorer: Scorer, plane: Plane, means: Floats, probes: Floats) -> bool:
+    """Whether arbitrary points have the same gaps between costs as their shadows in the plane."""
+    away = probes + np.random.default_rng(0).normal(size=probes.shape) * probes.std(axis=0).mean()
+    shadows = plane.lift(plane.place(away), means)
+    off, on = np.diff(scorer.costs_at(away)), np.diff(scorer.costs_at(shadows))
+    return bool(np.abs(off - on).max() <= 1e-7 * np.abs(off).max())
+
+
+_ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+_REACHES = np.repeat([0.07, 0.11, 0.16, 0.22, 0.3], len(_ANGLES))
+_OFFSETS = _REACHES[:, None] * np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (5, 1))
+
+
+def name_points(axes: Axes, names: list[str], points: Floats, obstacles: Floats) -> None:
+    """Call this once the limits of the axes are set."""
+    low, high = np.transpose([axes.get_xlim(), axes.get_ylim()])
+    others = (obstacles - low) / (high - low)
+    taken: list[tuple[Floats, Floats]] = []  # each name's centre and half size
+    for name, point in zip(names, points, strict=True):
+        half = np.array([_LETTER * (len(name) + 1), _LINE]) / 2
+        own = (point - low) / (high - low)
+        places = np.clip(own + _OFFSETS + np.sign(_OFFSETS.round(9)) * [half[0], 0], half, 1 - half)
+        hidden = (np.abs(places[:, None] - others) < half + 0.015).all(axis=2).sum(axis=1)
+        costs = hidden + 5 * _REACHES
+        for centre, size in taken:
+            costs += 1000 * (np.abs(places - centre) < half + size).all(axis=1)
+        taken.append((places[costs.argmin()], half))
+        axes.annotate(
+            name,
+            point,
+            tuple(taken[-1][0]),
+            textcoords="axes fraction",
+            ha="center",
+            va="center",
+            size=9,
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1},
+            arrowprops={"arrowstyle": "-", "color": "#444444", "linewidth": 0.6, "shrinkB": 3},
+        )
+
 
 NAMED = 10
 _FEW = 3  # new records, which are all named
@@ -103,7 +227,7 @@ class Scatter:
 
     def _densities(self, axes: Axes, named: Array) -> str:
         values, labels = self.plane.points[:, 0], self.plane.labels
-        means = self.plane.place(self.model.anatomy.means)[:, 0]
+        means = self.plane.place(self.model.summary.means)[:, 0]
         is_pooled = all(found.is_linear for found in self.slices.values())
         spreads = _spreads(values - means[labels], labels, len(means), is_pooled)
         ends = np.concatenate([self._points[:, 0], means - 3 * spreads, means + 3 * spreads])
@@ -146,7 +270,7 @@ class Scatter:
         variates = self.plane.variates
         if self.features:
             return [*map(self.label, self.features), ""][:2]
-        if variates and not self.model.drawn_scorer.features:
+        if variates and not dense_scorer(self.model.drawn):
             return ["Difference of the class scores, centred", "GC content, centred"]
         if variates == 1:
             return ["Fisher's axis", "Main remaining direction"]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnaclass.jobs.answers import AnswerLists
-from dnaclass.model.facts import Measure
+from dnaclass.jobs.summaries import AnswerLists
+from dnaclass.learning.facts import Measure
 from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Ints
 
@@ -47,14 +47,14 @@ def answer_table(answers: dict[str, AnswerLists]) -> Table:
 
 
 def model_tables(model: FittedModel) -> list[Table]:
-    anatomy, features = model.anatomy, []
-    for index in np.argsort(-anatomy.separation, stable=True)[:_TOP_FEATURES]:
-        means = anatomy.means[:, index]
+    summary, features = model.summary, []
+    for index in np.argsort(-summary.separation, stable=True)[:_TOP_FEATURES]:
+        means = summary.means[:, index]
         ends = [f"{model.classes[i]} ({means[i]:.4g})" for i in (means.argmax(), means.argmin())]
-        features.append([anatomy.features[index], f"{anatomy.separation[index]:.1%}", *ends])
+        features.append([summary.features[index], f"{summary.separation[index]:.1%}", *ends])
     methods = [
-        [name, str(model.classifiers[name]), found.records, f"{found.accuracy:.1%}"]
-        for name, found in model.validation.held_out.items()
+        [name, str(model.predictors[name]), found.records, f"{found.accuracy:.1%}"]
+        for name, found in model.validation.scored.items()
         if found.records
     ]
     return [
@@ -68,12 +68,12 @@ def model_tables(model: FittedModel) -> list[Table]:
             ["method", "features", "records", "accuracy"],
             methods,
         ),
-        _measure_table("rank", model.validation.ranks),
-        _measure_table("length", model.validation.bands),
+        _measure_table(model.validation.kind, "rank", model.validation.by_rank),
+        _measure_table(model.validation.kind, "length", model.validation.by_length),
     ]
 
 
-def _measure_table(scope: str, measures: list[Measure]) -> Table:
+def _measure_table(kind: str, scope: str, measures: list[Measure]) -> Table:
     rows = [
         [
             each.scope,
@@ -84,4 +84,4 @@ def _measure_table(scope: str, measures: list[Measure]) -> Table:
         for each in measures
     ]
     header = [scope, "records", "accuracy", "95% interval"]
-    return Table(f"The model's held-out accuracy by {scope}", header, rows)
+    return Table(f"The model's accuracy by {scope}, {kind}", header, rows)

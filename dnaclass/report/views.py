@@ -9,22 +9,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dnaclass.errors import counted
-from dnaclass.formats.texts import decode
-from dnaclass.jobs.answers import AnswerLists
+from dnaclass.io.texts import decode
 from dnaclass.jobs.calls import NO_NOTE, NOTES, Calls
 from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.compare import Comparison, VoteCounts, Votes
 from dnaclass.jobs.evaluate import Evaluation
-from dnaclass.jobs.sinks import ClassCounts
+from dnaclass.jobs.summaries import AnswerLists, ClassCounts
 from dnaclass.model.fitted import FittedModel
 from dnaclass.report import charts
-from dnaclass.report.boundaries import own_axes
 from dnaclass.report.charts import share
-from dnaclass.report.layout import Panel, Panelled
-from dnaclass.report.margins import Margins
-from dnaclass.report.sample import DRAWN, Sample
-from dnaclass.report.scatter import NAMED, Scatter
-from dnaclass.report.style import Label, leaf
+from dnaclass.report.margins import DRAWN, Margins, Sample
+from dnaclass.report.scatter import NAMED, Scatter, own_axes
+from dnaclass.report.style import Label, Panel, Panelled, leaf
 from dnaclass.report.tables import MOST_ROWS, Table, answer_table, largest
 from dnaclass.runtime.arrays import Ints
 from dnaclass.settings import UNCLASSIFIED, CompareOptions
@@ -214,7 +210,7 @@ class EvaluateView(Panelled):
             panels["ranks"] = Panel(
                 "By rank", partial(charts.by_rank, ranks=found.by_rank.as_json())
             )
-        if curves := [(self._short(i, label), curve) for i, curve in found.curves().items()]:
+        if curves := [(self._short(i, label), curve) for i, curve in found.curves.items()]:
             panels["roc"] = Panel("ROC curve", partial(charts.roc, curves=curves))
             panels["precision-recall"] = Panel(
                 "Precision-recall curve", partial(charts.precision_recall, curves=curves)
@@ -279,7 +275,7 @@ class EvaluateView(Panelled):
         ]
 
     def _areas(self) -> list[list[str]]:
-        areas = [(curve.auroc, curve.auprc) for curve in self.evaluation.curves().values()]
+        areas = [(curve.auroc, curve.auprc) for curve in self.evaluation.curves.values()]
         means = np.mean(areas, axis=0) if areas else ()
         return [
             [name, f"{mean:.4f}"] for name, mean in zip(["AUROC", "AUPRC"], means, strict=False)

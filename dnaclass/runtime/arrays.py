@@ -1,6 +1,8 @@
-"""Names for the kinds of array that pass between layers."""
+"""Names for the kinds of array, and what kernels and other array code are written with."""
 
-from typing import Any, TypeAlias
+import re
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +29,11 @@ def groups_of(codes: Ints) -> list[tuple[int, Ints]]:
     order = np.argsort(codes, kind="stable")
     edges = np.flatnonzero(np.diff(codes[order])) + 1
     return [(int(codes[rows[0]]), rows) for rows in np.split(order, edges) if len(rows)]
+
+
+def places_within(counts: Ints) -> Ints:
+    """0, 1, 2, ... for each run of these lengths, back to back."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
 def scrambled(keys: Array, seed: int = 0) -> Ints:
@@ -60,3 +67,37 @@ def product(rows: Floats, matrix: Floats, out: Floats | None = None) -> Floats:
         padded[:spare] = rows[whole:]
         out[whole:] = (padded @ matrix)[:spare]
     return out
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+helpers: list[Callable[..., Any]] = []
+# An unsigned index spares compiled code the test for Python's negative indices.
+unsigned = np.uint64
+LANES = 16
+
+
+def inlined(function: Function) -> Function:
+    """Let kernels call this function."""
+    helpers.append(function)
+    return function
+
+
+def prefetch(table: Array, row: int) -> None:
+    """Hint that table[row] will be read soon. Compiles to the processor's instruction."""
+
+
+def find(data: Bytes, byte: int, start: int, stop: int) -> int:
+    """The first position of `byte` in data[start:stop], else `stop`. Compiles to C's memchr."""
+    match = re.compile(re.escape(bytes([byte]))).search(data.data, start, stop)
+    return match.start() if match else stop
+
+
+def lanes(values: Array, start: int) -> Array:
+    """LANES floats of a vector, for `+` and `*` with others or a scalar. Compiles to registers."""
+    return values[start : start + LANES].copy()
+
+
+def put(values: Array, start: int, vector: Array) -> None:
+    """The reverse of `lanes`."""
+    values[start : start + LANES] = vector

@@ -75,7 +75,7 @@ def _named(space: dict[str, Any], names: list[str]) -> list[tuple[str, Any]]:
 @functools.cache
 def toolchain() -> tuple[object, ...]:
     """The versions of all that turns bytecode into machine code, our own part included."""
-    own = "compiler.py", "machine_code.py", "vectors.py"
+    own = "compiler.py", "machine_code.py"
     files = [Path(__file__).with_name(name) for name in own]
     installed = []
     if (spec := importlib.util.find_spec("numba")) and spec.origin:

@@ -9,32 +9,19 @@ The size of its first argument measures its work. Compiled, it releases the GIL 
 import functools
 import math
 import os
-import re
 import sys
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec
 
 import numpy as np
 
-from dnaclass.runtime.arrays import Array, Bytes
+from dnaclass.runtime.arrays import inlined
 
 Arguments = ParamSpec("Arguments")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Interpreting this many items takes about as long as loading compiled code.
 compile_after = float(os.environ.get("DNACLASS_COMPILE_AFTER", 20_000))
 _LOADER = "dnaclass.runtime.machine_code"
-helpers: list[Callable[..., Any]] = []
-
-# An unsigned index spares compiled code the test for Python's negative indices.
-unsigned = np.uint64
-LANES = 16
-
-
-def inlined(function: Function) -> Function:
-    """Let kernels call this function."""
-    helpers.append(function)
-    return function
 
 
 def kernel(function: Callable[Arguments, int], weight: int = 1) -> Callable[Arguments, int]:
@@ -62,23 +49,3 @@ def kernel(function: Callable[Arguments, int], weight: int = 1) -> Callable[Argu
 def heavy_kernel(function: Callable[Arguments, int]) -> Callable[Arguments, int]:
     """A kernel with a loop of its own for each item of its first argument."""
     return kernel(function, weight=10)
-
-
-def prefetch(table: Array, row: int) -> None:
-    """Hint that table[row] will be read soon. Compiles to the processor's instruction."""
-
-
-def find(data: Bytes, byte: int, start: int, stop: int) -> int:
-    """The first position of `byte` in data[start:stop], else `stop`. Compiles to C's memchr."""
-    match = re.compile(re.escape(bytes([byte]))).search(data.data, start, stop)
-    return match.start() if match else stop
-
-
-def lanes(values: Array, start: int) -> Array:
-    """LANES floats of a vector, for `+` and `*` with others or a scalar. Compiles to registers."""
-    return values[start : start + LANES].copy()
-
-
-def put(values: Array, start: int, vector: Array) -> None:
-    """The reverse of `lanes`."""
-    values[start : start + LANES] = vector

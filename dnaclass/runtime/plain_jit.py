@@ -8,9 +8,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from dnaclass.runtime.arrays import Bytes
+from dnaclass.runtime.arrays import Bytes, find, helpers, lanes, prefetch, put
 from dnaclass.runtime.fingerprint import is_library, names_in
-from dnaclass.runtime.kernel import find, helpers, lanes, prefetch, put
 
 
 def jitted(function: Callable[..., int]) -> Callable[..., int]:

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
-from dnaclass.runtime.resources import available_cpus as available_cpus
+from dnaclass.runtime.process import available_cpus as available_cpus
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -1,1 +1,0 @@
-"""The families of methods. `interface.py` says what one provides; `registry.py` lists them."""

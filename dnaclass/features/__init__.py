@@ -1,1 +1,0 @@
-"""From batches of bases or table rows to features."""

@@ -1,0 +1,1 @@
+"""Count and weigh k-mers: arrays in, arrays out."""

@@ -1,0 +1,107 @@
+"""What a method for patterns provides: candidates give learners, which fit scorers of costs."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dnaclass.errors import DnaclassError
+from dnaclass.io.records import Records
+from dnaclass.io.stored import Stored
+from dnaclass.kmers.contributions import KmerRule
+from dnaclass.learning.dataset import TrainingSet
+from dnaclass.learning.examples import View
+from dnaclass.learning.facts import FitSummary
+from dnaclass.learning.features import Space
+from dnaclass.learning.predictor import Attributions, letters_of
+from dnaclass.runtime.arrays import Floats, row_slices
+from dnaclass.runtime.lazy import bundle
+from dnaclass.settings import TrainOptions
+from dnaclass.stats.attribution import Rivals
+
+
+class Scorer(Stored):
+    """Gives each record a cost for each class: the least for the nearest, and NaN for no data."""
+
+    strand = "both"  # or "forward", if a reverse complement may get another answer
+    width: int  # about how many numbers scoring holds for each record
+
+    @property
+    def features(self) -> Space | None:
+        """The dense features, if `costs_at` can score those in place of the records."""
+        return None
+
+    def costs_at(self, features: Floats) -> Floats:
+        raise NotImplementedError
+
+    def costs(self, records: Records) -> Floats:
+        letters_of(records, self)
+        return self.costs_of(self.tally(records))
+
+    def tally(self, records: Records) -> Floats:
+        """Halfway to the costs: numbers that add up over the mates of a pair or over a file."""
+        raise NotImplementedError
+
+    def costs_of(self, tally: Floats) -> Floats:
+        raise NotImplementedError
+
+    def costs_in_slices(self, records: Records) -> Floats:
+        slices = row_slices(len(records), self.width) or [slice(0)]
+        return np.concatenate([self.costs(records[rows]) for rows in slices])
+
+    def explain(self, records: Records, most: int) -> Attributions:
+        rivals = Rivals.of(self.costs(records))
+        if not (rules := self.kmer_rules()):
+            raise DnaclassError(f"{self} cannot be explained.")
+        return Attributions.of_kmers(rules, records.letters, rivals, most)
+
+    def kmer_rules(self) -> list[KmerRule]:
+        """Its costs as sums over k-mers, if they are such."""
+        return []
+
+
+class Learner:
+    """Fits some methods on one training set."""
+
+    methods: list[str]
+    can_fit_in_parallel = True
+    gives_posteriors = False  # --scores shows probabilities, and not the roots of the costs
+    depends_on_length = False  # its features mean something else in records of another length
+    exact_methods: Sequence[str] = ()  # their costs are -2 log posteriors, and need no calibrating
+    options_used = frozenset(["prior"])  # of those for estimation; training warns of the others
+
+    def fit(self, without: int | None) -> dict[str, Scorer]:
+        """A scorer for each method, from all examples but those of the fold `without`."""
+        raise NotImplementedError
+
+    def summary(self) -> FitSummary | None:
+        """Of the fit on all examples, which comes first. Remarks go to `TrainingSet.note`."""
+        return None
+
+    def views(self, usual: list[View]) -> list[View]:
+        """What to hold out, from short to long."""
+        return usual
+
+    def shortcut(self, method: str, view: View) -> Floats | None:
+        """Held-out costs without refitting, if there is a way. Rows of NaN get a refit."""
+        return None
+
+
+@bundle
+class Candidate:
+    """A way to learn that the search can try."""
+
+    method: str
+    features: str
+    # From the most to the least regularised; the search stops when one does worse than the last.
+    # Raises TooLargeError.
+    learners: Callable[[TrainingSet], Sequence[Learner]]
+    price: float = 0.0  # the share of the loss that it must save to be worth its slowness or risk
+    only_length: int | None = None  # of the records that it can score
+
+
+def strands_of(options: TrainOptions) -> list[tuple[str, float]]:
+    """The strands for a named method to try, with their prices.
+
+    A forward rule is wrong on the other strand without a word, so it must be much better.
+    """
+    return [(options.strand, 0.0)] if options.strand else [("both", 0.0), ("forward", 0.15)]

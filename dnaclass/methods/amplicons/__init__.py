@@ -1,0 +1,1 @@
+"""Reads against a marker's references, by their identity to the nearest."""

@@ -1,0 +1,1 @@
+"""The textbook's rules of means and covariances, and their tests."""

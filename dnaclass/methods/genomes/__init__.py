@@ -1,0 +1,1 @@
+"""Reads against reference genomes, by exact matches."""

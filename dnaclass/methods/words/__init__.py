@@ -1,0 +1,1 @@
+"""Models of long k-mers and of motifs."""

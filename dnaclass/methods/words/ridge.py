@@ -1,0 +1,204 @@
+"""Fisher's rule on sparse blocks of words, learnt by ridge regression on a matrix in memory."""
+
+import threading
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dnaclass.errors import DnaclassError, TooLargeError
+from dnaclass.io.records import Records
+from dnaclass.kmers.blocks import Block, Blocks, BlockWeights
+from dnaclass.kmers.contributions import KmerRule
+from dnaclass.learning.dataset import TrainingSet
+from dnaclass.learning.facts import SHOWN_FEATURES, FitSummary
+from dnaclass.learning.scorer import Candidate, Learner, Scorer, strands_of
+from dnaclass.methods.words.optimal_scoring import OptimalScoring, SparseMatrix
+from dnaclass.runtime.arrays import Floats, row_slices
+from dnaclass.runtime.lazy import lazy
+from dnaclass.runtime.process import require_memory
+from dnaclass.stats.attribution import linear_terms
+from dnaclass.stats.rules import SharedMetricRule
+
+PENALTIES = (9.0, 3.0, 1.0, 0.3, 0.03)
+MAX_ENTRIES = 200_000_000
+MAX_FEATURES_BY_CLASSES = 32_000_000
+_BYTES_PER_ENTRY, _BYTES_PER_CELL = 8, 40  # the latter for the folds that are solved at once
+_REMEDY = "Use shorter words, fewer patterns or --auto."
+_REMEMBERED_FOLDS = 5
+_PRICE = 0.08  # several look-ups a base, where `bayes` makes one
+
+# The patterns read the same backward, so one column serves a word and its reverse complement.
+_GAPPED = (
+    "11 1111 1110111 111010111 11111111 111101111 1110110111 1101111011 1111001111 11011011011"
+)
+_MOST_CLASSES_GAPPED = 8
+_BY_POSITION = [(1, 1), (2, 1), (3, 1), (4, 3), (5, 6), (2, 0), (4, 0), (6, 0)]
+_LONGEST_BY_POSITION = 2_000
+_WITHOUT_POSITIONS = [Block("11"), Block("1111"), Block("111111")]
+
+
+@dataclass
+class BlockScorer(Scorer, tag="ridge", keys="weights rule"):
+    weights: BlockWeights
+    rule: SharedMetricRule
+
+    def __post_init__(self) -> None:
+        self.strand, self.width = self.weights.blocks.strand, len(self.rule.offsets)
+
+    def __str__(self) -> str:
+        return str(self.weights.blocks)
+
+    def tally(self, records: Records) -> Floats:
+        """Blocks have unit length, so several records give the mean of theirs, by length."""
+        points, has_kmers = self.weights.project(records.letters)
+        shares = (records.lengths * has_kmers)[:, None]
+        return np.hstack([points * shares, shares])
+
+    def costs_of(self, tally: Floats) -> Floats:
+        return self.rule.costs(tally[:, :-1] / np.where(tally[:, -1:] > 0, tally[:, -1:], np.nan))
+
+    @lazy
+    def _slopes(self) -> Floats:
+        return self.weights.weights @ linear_terms(self.rule)
+
+    def kmer_rules(self) -> list[KmerRule]:
+        return [KmerRule(self.weights.blocks, self.weights.row_of_column, self._slopes, 1, True)]
+
+
+class _Problem:
+    """The examples' features, which learners with different penalties share."""
+
+    def __init__(self, blocks: Blocks, data: TrainingSet) -> None:
+        self.blocks, self.data = blocks, data
+        share = min(1, MAX_ENTRIES / (data.bases * blocks.entries_per_base()))
+        entries = int(share * data.bases * blocks.entries_per_base())
+        require_memory(_BYTES_PER_ENTRY * entries, f"fisher on {blocks}", _REMEDY)
+        examples = data.drawn(int(share * data.count))
+        self.labels, self._folds = examples.labels, examples.folds
+        values, columns, starts = blocks.matrix(examples.records.letters)
+        renumbered = np.zeros(blocks.edges[-1], np.int32)
+        for part in row_slices(len(columns), 1):
+            renumbered[columns[part]] = 1
+        self.vocabulary = np.flatnonzero(renumbered).astype(np.int32)
+        if len(self.vocabulary) * len(data.classes) > MAX_FEATURES_BY_CLASSES:
+            raise TooLargeError(
+                f"{len(self.vocabulary):,} features and {len(data.classes):,} classes pass the "
+                f"limit of {MAX_FEATURES_BY_CLASSES:,} cells for fisher. Use --auto."
+            )
+        cells = len(self.vocabulary) * len(data.classes)
+        require_memory(_BYTES_PER_CELL * cells, f"fisher on {blocks}", _REMEDY)
+        renumbered[self.vocabulary] = np.arange(len(self.vocabulary))
+        for part in row_slices(len(columns), 1):
+            columns[part] = renumbered[columns[part]]
+        rows = np.arange(len(examples))
+        self._matrix = SparseMatrix(values, columns, starts, len(self.vocabulary), rows)
+        self._block_of_column = blocks.locate(self.vocabulary)[0]
+        self._recent: dict[int | None, OptimalScoring] = {}
+        self._remembering = threading.Lock()
+
+    def scoring(self, without: int | None) -> OptimalScoring:
+        """Recent ones are kept, as each solves the next penalty from the one before."""
+        if found := self._recent.get(without):
+            return found
+        used = np.flatnonzero(self._folds != without)
+        classes = len(self.data.classes)
+        found = OptimalScoring(
+            self._matrix.restricted(used), self.labels[used], classes, self._block_of_column
+        )
+        with self._remembering:
+            self._recent = dict([*self._recent.items(), (without, found)][-_REMEMBERED_FOLDS:])
+        return found
+
+
+class BlockLearner(Learner):
+    depends_on_length = True
+    options_used = frozenset(["prior", "shrinkage"])
+
+    def __init__(self, problem: _Problem, penalty: float) -> None:
+        self.methods, self._problem, self._penalty = ["fisher"], problem, penalty
+
+    def fit(self, without: int | None) -> dict[str, Scorer]:
+        problem = self._problem
+        weights, rule = problem.scoring(without).solve(self._penalty, problem.data.priors)
+        return {
+            "fisher": BlockScorer(BlockWeights(problem.blocks, problem.vocabulary, weights), rule)
+        }
+
+    def summary(self) -> FitSummary:
+        problem, penalty = self._problem, self._penalty
+        scoring = problem.scoring(None)
+        separation = scoring.separation()
+        top = np.argsort(-separation, kind="stable")[:SHOWN_FEATURES]
+        names = problem.blocks.names(problem.vocabulary[top]).strings()
+        summary = FitSummary.of_kmers(names, separation[top], scoring.class_means[top].T)
+        summary.shrinkage["ridge"] = weight = penalty / (1 + penalty)
+        problem.data.note(f"Shrinkage of fisher: {weight:.3g} (a ridge penalty of {penalty:.3g}).")
+        if (count := len(problem.labels)) < problem.data.count:
+            problem.data.note(
+                f"To stay within memory, fisher was fitted on a random {count:,} records."
+            )
+        return summary
+
+
+def _learners(blocks: Blocks, data: TrainingSet) -> list[Learner]:
+    problem, shrinkage = _Problem(blocks, data), data.options.shrinkage
+    if shrinkage is None:
+        return [BlockLearner(problem, penalty) for penalty in PENALTIES]
+    weight = min(max(shrinkage, 1e-6), 0.999)
+    return [BlockLearner(problem, weight / (1 - weight))]
+
+
+def _candidate(blocks: Blocks, price: float = _PRICE) -> Candidate:
+    return Candidate(
+        "fisher", str(blocks), partial(_learners, blocks), price, blocks.length or None
+    )
+
+
+def _named_blocks(data: TrainingSet) -> tuple[list[Block], list[Block]]:
+    """Words too long for most of them to occur in training get short ones to fall back on."""
+    options = data.options
+    patterns = ["1" * k for k in options.ks] + options.patterns
+    if patterns and data.bases < 4 ** min(pattern.count("1") for pattern in patterns):
+        patterns = [*dict.fromkeys(["1", "1111", *patterns])]
+    free = [Block(pattern) for pattern in patterns]
+    return free, [Block("1" * k, bin) for k, bin in options.binned_ks]
+
+
+def check_size(method: str, data: TrainingSet) -> None:
+    free, binned = _named_blocks(data)
+    if binned and not data.common_length:
+        raise DnaclassError(
+            "--positional needs training records of one length. Align and trim them (gaps do "
+            "not count), or leave it out."
+        )
+    strand = data.options.strand or "both"
+    blocks = Blocks(binned + free, "forward" if binned else strand, data.common_length or 0)
+    if data.bases * blocks.entries_per_base() > MAX_ENTRIES:
+        raise TooLargeError(
+            f"fisher holds its features in memory, and {data.bases:,} bases of {blocks} pass "
+            f"the limit of {MAX_ENTRIES:,} words. Use fewer patterns, --subset or --auto."
+        )
+
+
+def named(methods: list[str], data: TrainingSet) -> list[Candidate]:
+    free, binned = _named_blocks(data)
+    found = [
+        _candidate(Blocks(free or _WITHOUT_POSITIONS, strand), price)
+        for strand, price in strands_of(data.options)
+    ]
+    if binned:
+        found.append(_candidate(Blocks(binned + free, "forward", data.common_length or 0)))
+    return found
+
+
+def candidates(data: TrainingSet) -> list[Candidate]:
+    strand, length = data.options.strand or "both", data.common_length or 0
+    tried = [Blocks([Block("1" * k) for k in (1, 4, 8)], strand)]
+    if len(data.classes) <= _MOST_CLASSES_GAPPED:
+        tried.append(Blocks([Block(pattern) for pattern in _GAPPED.split()], strand))
+    # Fragments start anywhere, so their positions mean nothing.
+    is_aligned = not data.fragment_length and data.options.strand != "both"
+    if is_aligned and 0 < length <= _LONGEST_BY_POSITION:
+        tried.append(Blocks([Block("1" * k, bin) for k, bin in _BY_POSITION], "forward", length))
+    return [_candidate(blocks) for blocks in tried]

@@ -1,0 +1,1 @@
+"""Lineages: their text, their ranks and their tree."""

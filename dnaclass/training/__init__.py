@@ -1,1 +1,0 @@
-"""Fit a model and validate it."""
