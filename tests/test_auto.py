@@ -68,10 +68,10 @@ def test_bayes_follows_its_formula(both_ways):
         costs.append(-total / 5)
     found, calibration = (
         model.classify([query, "AC"], scores=True),
-        model.classifier(None).calibration.softmax,
+        model.predictor(None).bins[0].softmax,
     )
     odds = math.exp((costs[1] - costs[0]) * calibration.at(np.array([7]))[0])
-    expected = odds / (1 + odds) * (1 - calibration.doubt) + calibration.doubt / 2
+    expected = odds / (1 + odds) * (1 - calibration.smoothing) + calibration.smoothing / 2
     assert found["score_x"][0] == pytest.approx(expected, abs=2e-3)
     assert found["note"].tolist() == [None, "no-data"]
 
@@ -115,7 +115,7 @@ def test_auto_uses_positions_where_they_win_and_still_takes_other_lengths():
     model = dnaclass.train(sequences, labels=labels, auto=True)
     outcomes = {trial.outcome: trial.features for trial in model.validation.tried}
     assert "by position" in outcomes["chosen: usual"]
-    assert [band.scorer.strand for band in model.classifier(None).bands] == [
+    assert [band.scorer.strand for band in model.predictor(None).bins] == [
         "both",
         "forward",
         "both",
@@ -128,17 +128,17 @@ def test_auto_uses_positions_where_they_win_and_still_takes_other_lengths():
 
 
 def test_the_reported_records_take_no_part_in_the_choice(monkeypatch):
-    seen, make = set(), search.Contest.__init__
+    seen, make = set(), search.Search.__init__
 
     def watching(self, data, examples, *rest):
         seen.update(examples.records.ids.strings())
         make(self, data, examples, *rest)
 
-    monkeypatch.setattr(search.Contest, "__init__", watching)
+    monkeypatch.setattr(search.Search, "__init__", watching)
     model = dnaclass.train(labelled_fasta({"a": 0.4, "b": 0.6}, 50), auto=True, keep_held_out=True)
     assert (len(seen), len(set(model.held_out_table()["id"]))) == (80, 100)
-    assert not seen & set(model.validation.held_out[model.primary].wrong_ids)
-    assert model.validation.held_out[model.primary].records == 20
+    assert not seen & set(model.validation.scored[model.primary].wrong_ids)
+    assert model.validation.scored[model.primary].records == 20
     assert model.sizes == [50, 50]
     assert model.outlier_rate == 0  # fewer than 200 records
 
@@ -248,14 +248,14 @@ def test_named_word_methods_take_both_strands_unless_the_strand_is_the_signal():
     genes = {name: random_dna(200, rng=rng) for name in "abc"}
     reads = {name: [gene[at : at + 80] for at in range(0, 120, 4)] for name, gene in genes.items()}
     model = dnaclass.train(reads, k=6, method="bayes")
-    assert "both strands" in str(model.classifier(None))
+    assert "both strands" in str(model.predictor(None))
     assert model.classify(map(reverse_complement, genes.values()))["class"].tolist() == list("abc")
     sense = {
         "plus": reads["a"] + reads["b"],
         "minus": [reverse_complement(r[1:]) for r in reads["a"] + reads["b"]],
     }
     for method in ("bayes", "fisher"):
-        assert "forward strand" in str(dnaclass.train(sense, k=7, method=method).classifier(None))
+        assert "forward strand" in str(dnaclass.train(sense, k=7, method=method).predictor(None))
 
 
 @pytest.mark.parametrize("method", ["fisher", "bayes"])

@@ -13,7 +13,7 @@ from command import call, refusal
 from conftest import labelled_fasta, random_dna, reverse_complement, rows, write
 
 import dnaclass
-from dnaclass.io.texts import Texts
+from dnaclass.io.batch import SequenceBatch
 
 # The first two differ only by chance, so a record can be placed no deeper than their phylum.
 GC = {"Bacteria;Low;One": 0.25, "Bacteria;Low;Two": 0.25, "Bacteria;High;Three": 0.75}
@@ -113,7 +113,16 @@ def test_sizes_in_headers(both_ways):
         "",
         ";size=0",
     ]
-    assert copies_of(Texts.of(headers)).tolist() == [12, 3, 7, 1, 1, 1, 1, 0]
+    assert SequenceBatch.of("", [(h, "", b"A") for h in headers]).copies().tolist() == [
+        12,
+        3,
+        7,
+        1,
+        1,
+        1,
+        1,
+        0,
+    ]
     call("classify", write("q.fa", ">a;size=10\nGGCG\n>b\nGGCGA\n"), "--summary", "s.json")
     summary = json.loads(Path("s.json").read_text())
     assert (summary["records"], summary["bases"]) == (11, 45)

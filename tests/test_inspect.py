@@ -49,7 +49,7 @@ def test_tests_covariances_and_distances_are_those_of_r(name, method):
     assert found.keys() == expected.keys()
     for key in expected:
         assert numbers(found[key]) == pytest.approx(expected[key], rel=1e-6, abs=0), key
-    model.summary.spread = None  # as in format 1, where lda kept no covariance
+    model.summary.scatters = None  # as in format 1, where lda kept no covariance
     found = {key: each for key, each in checked_against_r(model.inspect()).items() if each}
     lost = {"box_m", "pooled", "first_covariance"} if method == "lda" else set()
     assert found.keys() == expected.keys() - lost

@@ -65,12 +65,13 @@ def outside_kernel():
     write("constants.py", "import numpy\nSTEP = 1\nTABLE = numpy.array([10, 20])\n")
     write(
         "helper.py",
-        "from constants import TABLE\nfrom dnaclass.runtime.kernel import inlined\n"
+        "from constants import TABLE\nfrom dnaclass.runtime.arrays import inlined\n"
         "@inlined\ndef extra(index):\n    return TABLE[index] + 100\n",
     )
     write(
         "mine.py",
-        "import constants, helper\nfrom dnaclass.runtime.kernel import find, kernel\n"
+        "import constants, helper\nfrom dnaclass.runtime.arrays import find\n"
+        "from dnaclass.runtime.kernel import kernel\n"
         "@kernel\ndef answer(data):\n"
         "    return helper.extra(1) + constants.STEP + 1000 * find(data, 7, 0, len(data))\n",
     )

@@ -91,7 +91,7 @@ def test_selection_is_redone_in_each_fold():
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 1000))).add_prefix("x")
     model = trained(noise.assign(Species=["a", "b"] * 20), select=8, method="lda", folds=10)
     assert model.validation.fitted["lda"].accuracy == 1
-    assert model.validation.held_out["lda"].accuracy < 0.75
+    assert model.validation.scored["lda"].accuracy < 0.75
 
 
 def test_mve_resists_gross_errors():

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,7 +21,14 @@ from dnaclass.methods.genomes.syncmers import SPANS, in_parts, joined_letters, s
 
 def letters_of(*sequences):
     texts = Texts.of(sequences)
-    return joined_letters(Records.of_sequences(texts, texts))
+    return joined_letters(texts, Records.of_sequences(texts, texts).lengths)
+
+
+def dense(index, reads):
+    """The hits and the covered bases of each read in each class."""
+    found, table = index.hits([letters_of(*reads)]), np.zeros((2, len(reads), index.classes))
+    table[:, found.rows, found.labels] = found.hits, found.covered
+    return SimpleNamespace(hits=table[0], covered=table[1], informative=found.informative)
 
 
 def naive_seeds(sequence, span):
@@ -101,7 +109,7 @@ def test_hits_and_cover_are_those_of_a_naive_count(both_ways, monkeypatch, relat
     genomes, reads, words = relatives
     index = index_of(genomes)
     monkeypatch.setattr(seeds, "_STRETCH", 130)
-    found = index.matches([letters_of(*reads)])
+    found = dense(index, reads)
 
     def covered(places):
         return len({place + offset for place in places for offset in range(2, 18)})
@@ -116,9 +124,9 @@ def test_hits_and_cover_are_those_of_a_naive_count(both_ways, monkeypatch, relat
 
 def test_when_sets_run_out_no_class_loses_a_word(both_ways, monkeypatch, relatives):
     genomes, reads, _ = relatives
-    exact = index_of(genomes).matches([letters_of(*reads)]).hits
+    exact = dense(index_of(genomes), reads).hits
     monkeypatch.setattr(match_building, "_MOST_MEMBERS", 10)
-    wide = index_of(genomes).matches([letters_of(*reads)]).hits
+    wide = dense(index_of(genomes), reads).hits
     assert (wide >= exact).all()
     assert (wide > exact).any()
     assert wide[:6].argmax(axis=1).tolist() == list(range(6))
@@ -127,14 +135,14 @@ def test_when_sets_run_out_no_class_loses_a_word(both_ways, monkeypatch, relativ
 def test_damaged_buckets_stay_in_bounds_and_damaged_sets_are_refused(both_ways, relatives):
     genomes, reads, _ = relatives
     index = index_of(genomes)
-    index.buckets |= np.uint32(len(index.set_starts) - 2)  # the last set, which is empty
-    assert not index.matches([letters_of(*reads)]).hits.any()
+    index.buckets.array |= np.uint32(len(index.set_starts) - 2)  # the last set, which is empty
+    assert not dense(index, reads).hits.any()
     state = index.state()
     for key, value in [
         ("set_members", index.set_members + 1),
         ("set_starts", index.set_starts[:-1]),
         ("set_starts", index.set_starts[::-1]),
-        ("buckets", index.buckets[:0]),
+        ("buckets", index.buckets.array[:0]),
         ("span", 21),
     ]:
         with pytest.raises(ValueError, match="inconsistent"):
@@ -147,7 +155,7 @@ def test_composition_adds_the_weight_of_each_word(both_ways):
     weights[:, 3] = 63
     rows = {word: row for row, word in enumerate(kmer_names(5))}
     sequences = [f"A{random_dna(n, rng=rng)}NAC{random_dna(9, rng=rng)}T" for n in (0, 40, 2_100)]
-    sums = MatchComposition(weights).sums(letters_of(*sequences, "ACGT"))
+    sums = MatchComposition(weights).sums(letters_of(*sequences, "ACGT"), np.zeros(4, int))
     for sequence, found in zip([*sequences, "ACGT"], sums, strict=True):
         words = [rows[w] for at in range(len(sequence)) if (w := sequence[at : at + 5]) in rows]
         assert found[:11].tolist() == weights[words].sum(axis=0).tolist()

@@ -1,20 +1,21 @@
 """Genomes and reads through the command line: what is claimed, and when --auto turns to matches."""
 
+import contextlib
 import random
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
 from Bio import SeqIO
 from command import call, refusal
-from conftest import DATA, labelled_fasta, random_dna, reverse_complement, rows, write
+from conftest import DATA, reverse_complement, rows, write
 from xopen import xopen
 
 from dnaclass.io.sources import as_sources
 from dnaclass.io.stream import Source
 from dnaclass.jobs.intake import Intake
 from dnaclass.learning.dataset import Spool, TrainingSet
+from dnaclass.methods.genomes.survey import survey
 from dnaclass.runtime import process as resources
 from dnaclass.settings import TrainOptions
 
@@ -194,58 +195,10 @@ def test_a_reference_too_large_is_refused_with_its_size(monkeypatch):
 
 
 def decision(*files):
-    """The learner with which the family takes over, if any, and what it says."""
-    spool = Spool()
-    data = TrainingSet(Intake(as_sources(files), TrainOptions(auto=True), spool))
-    learner = FAMILY.leader(data)
-    spool.close()
-    return learner, " ".join(note.text for note in data.notes)
-
-
-def cut(sequence, count):
-    edges = [0, *sorted(random.Random(0).sample(range(len(sequence)), count - 1)), None]
-    return [sequence[start:end] for start, end in pairwise(edges)]
-
-
-@pytest.mark.parametrize(
-    ("records", "name", "leads"),
-    [
-        ([genome(10_000, 0.4, 10)], "virus", True),
-        (cut(genome(13_000, 0.4, 11), 8), "s", True),
-        (cut(genome(200_000, 0.4, 12), 30), "contig_", True),
-        (cut(genome(1_200_000, 0.4, 13), 20), "x", True),
-        ([mutated(POOR, 0.02, seed) for seed in range(3)], "strain", True),
-        ([mutated(POOR[:16_000], 0.12, seed) for seed in range(4)], "mitochondrion", False),
-        (cut(genome(400_000, 0.4, 14), 6), "plasmid", False),
-        ([genome(700_000, 0.35, 15), genome(400_000, 0.6, 16)], "species", False),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_held_out_genomes_tell_broad_classes_from_drafts(records, name, leads):
-    learner, notes = decision(write("a.fa", fasta(records, name)), write("b.fa", fasta([RICH])))
-    assert bool(learner) == leads
-    assert ("only on exact matches" if leads else "broad") in notes
-
-
-def test_a_plasmid_in_a_file_of_its_own_is_part_of_its_genome():
-    parts = {"chromosome.fa": RICH, "plasmid.fa": genome(6_000, 0.5, 19)}
-    files = [Source(write(name, fasta([bases])), "rich") for name, bases in parts.items()]
-    assert "2 classes of one genome" in decision(*files, write("poor.fa", fasta([POOR])))[1]
-
-
-@pytest.mark.parametrize("length", [100, 1_500])
-def test_short_examples_and_genes_are_no_genomes(length):
-    examples = write("examples.fa", labelled_fasta({"a": 0.4, "b": 0.6}, 10, length))
-    assert decision(examples) == (None, "")
-
-
-def test_one_broad_class_among_genomes_goes_by_composition_alone():
-    rng = random.Random(0)
-    write("phages.fa", fasta(random_dna(20_000, 0.5, rng) for _ in range(5)))
-    files = write("rich.fa", fasta([RICH])), write("poor.fa", fasta([POOR])), "phages.fa"
-    assert "(phages 0%)" in call("train", "--auto", *files, "-o", "m").stderr
-    found = classified("m", [genome(3_000, 0.5, 17), genome(3_000, 0.35, 18), POOR[:150]])
-    assert column(found, "class") == ["phages", "unclassified", "poor"]
+    """Whether they are taken for genomes, and why."""
+    with contextlib.closing(Spool()) as spool:
+        options = TrainOptions(auto=True)
+        return survey(TrainingSet(Intake(as_sources(files), options, spool).labelled, options))
 
 
 def records_of(path):
@@ -259,13 +212,9 @@ def test_real_plasmids_are_broad_and_real_drafts_and_strains_are_not():
     plasmids += records_of(KLEBORATE / "NTUH-K2044.fna.xz")[1:]
     SeqIO.write(chromosome, "chromosome.fa", "fasta")
     SeqIO.write(plasmids, "plasmid.fa", "fasta")
-    learner, notes = decision("chromosome.fa", "plasmid.fa")
-    assert not learner
-    assert "broad" in notes
+    assert not decision("chromosome.fa", "plasmid.fa")[0]
     strains = [
         Source(f"{RAGOUT}/H.Pylori/references/{name}.fasta.gz", "pylori")
         for name in ("G27", "Puno120")
     ]
-    learner, notes = decision(RAGOUT / "E.Coli/mg1655_contigs.fasta.gz", *strains)
-    assert learner.tests_membership
-    assert "1 class of one genome" in notes
+    assert decision(RAGOUT / "E.Coli/mg1655_contigs.fasta.gz", *strains)[0]

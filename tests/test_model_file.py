@@ -2,14 +2,16 @@
 
 import json
 import pickle
+import random
 import re
+import shutil
 import zipfile
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from command import call, refusal
-from conftest import DATA, ROOT, write
+from conftest import DATA, ROOT, random_dna, write
 
 import dnaclass
 from dnaclass import methods as registry
@@ -101,7 +103,7 @@ def test_a_missing_model():
     assert "cannot read the model m: No such file" in refusal("classify", QUERY, "-m", "m")
 
 
-@pytest.mark.parametrize("path", sorted(MODELS.glob("format1-*.dnaclass")), ids=lambda p: p.stem)
+@pytest.mark.parametrize("path", sorted(MODELS.glob("format[12]-*.dnaclass")), ids=lambda p: p.stem)
 def test_a_migrated_model_saves_whole_in_the_current_format(path):
     old = dnaclass.load(path)
     old.save("again")
@@ -112,16 +114,37 @@ def test_a_migrated_model_saves_whole_in_the_current_format(path):
     )
 
 
-def test_large_arrays_are_mapped_aligned_and_checked(monkeypatch):
-    monkeypatch.setattr(archive, "_LEAST_MAPPED_BYTES", 1000)
-    trained = dnaclass.train(DATA / "training.fasta", k=8, method="bayes")
-    trained.save("m")
-    weights = dnaclass.load("m").classifier(None).scorer.weights
-    assert not weights.flags.writeable and not weights.ctypes.data % 64
-    assert (weights == trained.classifier(None).scorer.weights).all()
+@pytest.fixture
+def genomes():
+    rng = random.Random(0)
+    sequences = [random_dna(700_000, rng=rng) for _ in range(2)]
+    dnaclass.train(dict(zip("ab", sequences, strict=True)), task="genomes").save("m")
+    return sequences
+
+
+def test_a_large_index_is_read_as_needed_and_damage_is_refused(genomes):
+    model = dnaclass.load("m")
+    assert model.classify(genomes[0][:60])["class"].tolist() == ["a"]
+    assert not model.predictor(None).index.buckets.is_whole
     content = bytearray(Path("m").read_bytes())
-    content[content.index(weights.tobytes()) + 9] ^= 1
-    assert "checksum" in refusal("inspect", write("flipped", content)).replace("CRC", "checksum")
+    content[len(content) // 2] ^= 1
+    assert "damaged" in refusal(
+        "classify", write("q", f">q\n{genomes[0]}\n"), "-m", write("x", content)
+    )
+
+
+def test_a_model_that_is_copied_over_gives_no_rows_of_the_other(genomes):
+    model = dnaclass.load("m")
+    dnaclass.train(dict(zip("ba", genomes, strict=True)), task="genomes").save("other")
+    shutil.copyfile("other", "m")
+    with pytest.raises(DnaclassError, match="overwritten while in use"):
+        model.classify(genomes[0])
+
+
+def test_a_pickle_names_only_the_api(genomes):
+    content = pickle.dumps(dnaclass.load("m"))
+    assert set(re.findall(rb"dnaclass\.\w+", content)) == {b"dnaclass.api"}
+    assert pickle.loads(content).classify(genomes[1][:99])["class"].tolist() == ["b"]
 
 
 @pytest.mark.parametrize("edited", [[], [1, 2, 3, 4, 5, 6, 7], ["x"], None])
@@ -139,7 +162,8 @@ def test_a_newer_part_asks_for_an_upgrade(content):
 
 
 def test_kept_models_hold_every_stored_type():
-    registry.families()
+    for tag in registry._STORED:
+        registry.define_tag(tag)
     stored = set()
     for path in KEPT:
         dnaclass.load(path).save("again")

@@ -87,7 +87,7 @@ def test_an_interrupt_leaves_the_old_file_and_no_draft(arguments, number):
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as process:
-        while not any(Path().glob(".*.part")) and process.vote() is None:
+        while not any(Path().glob(".*.part")) and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(number)
         assert (process.wait(5), process.stderr.read()) == (128 + number, b"")
@@ -142,7 +142,7 @@ def test_a_side_outputs_reader_may_leave(arguments):
 def waiting_run(*arguments):
     """A run that has opened its outputs, and waits for its input."""
     with subprocess.Popen([DNACLASS, *arguments, "-q"], stdin=subprocess.PIPE) as process:
-        while not any(Path().glob(".*.part")) and process.vote() is None:
+        while not any(Path().glob(".*.part")) and process.poll() is None:
             time.sleep(0.01)
         yield process
 

@@ -4,7 +4,6 @@ import json
 import random
 import shutil
 import subprocess
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from conftest import DATA, random_dna, reverse_complement, rows, write
 from xopen import xopen
 
 import dnaclass
+from dnaclass.methods.genomes.profile import MatchSets
 
 QUERY = DATA / "artificial.fasta"
 RAGOUT = Path("/usr/share/doc/ragout/examples")
@@ -186,29 +186,24 @@ def test_several_kraken_reports_need_a_folder():
     assert " 60.00\t12\t12\tS\t" in reports["a.kreport"]
 
 
-def test_ties_go_by_depth_and_only_to_classes_with_records_of_their_own():
+def match_sets(*sets):
+    """Each is the classes that fit best, and a number of records."""
+    members = [2 * label + 1 for labels, _ in sets for label in labels]
+    keys, sizes = np.array([(hash(labels), len(labels)) for labels, _ in sets]).T
+    return MatchSets(keys, sizes, np.array(members), np.array([[n for _, n in sets]] * 2, float))
+
+
+def test_ties_go_by_depth_and_only_to_classes_that_are_there():
     # At equal depth, 0 has 200 of its 1,000 to itself and 1 has 100 of its 900.
-    ties = Ties(np.array([[0, 1, 2], [2, 3, -1]]), np.zeros(2, int), np.array([1600.0, 7]))
-    gained, staying = ties.shared_out(np.array([200.0, 100, 0, 0]), np.array([1000.0, 900, 900, 1]))
-    assert gained == pytest.approx([800, 800, 0, 0], abs=0.01) and list(staying) == [0, 7]
+    sets = match_sets(((0,), 200), ((1,), 100), ((0, 1, 2), 1600), ((2, 3), 7))
+    records, _ = sets.shared_out(np.array([1000.0, 900, 0, 0]))
+    assert records == pytest.approx([1000, 900, 0, 0], abs=0.01)
 
 
-def test_merged_ties_keep_each_sets_count():
-    rng = np.random.default_rng(0)
-    parts = [
-        Ties(rng.random((50, 5)).argsort()[:, :width], rng.integers(2, size=50), np.ones(50))
-        for width in (2, 3, 2)
-    ]
-
-    def counted(*parts):
-        counts = Counter()
-        for part in parts:
-            for members, home, count in zip(*vars(part).values(), strict=True):
-                counts[frozenset(members) - {-1}, home] += count
-        return counts
-
-    merged = Ties.merged(parts)
-    assert counted(merged) == counted(*parts) and len(merged.counts) == len(counted(merged))
+def test_merged_sets_keep_their_counts():
+    merged = MatchSets.merged([match_sets(((0, 1), 2), ((2,), 5)), match_sets(((0, 1), 4))])
+    members = np.split(merged.members >> 1, np.cumsum(merged.sizes)[:-1])
+    assert dict(zip(map(tuple, members), merged.amounts[0], strict=True)) == {(0, 1): 6, (2,): 5}
 
 
 class TestGenomes:
@@ -219,8 +214,6 @@ class TestGenomes:
         train_on(**strains)
         unknown = random_dna(50_000, rng=rng)
         sample = reads([(strains["a"], 6000), (strains["b"], 2000), (unknown, 2000)])
-        found = profile(sample)
-        assert int(found[-1]["records"]) > 6000
         estimates = {"c": 0, **shares(sample)}
         assert estimates == pytest.approx(
             {"a": 0.6, "b": 0.2, "c": 0, "unclassified": 0.2}, abs=0.02

@@ -67,7 +67,7 @@ def test_iris_however_it_is_saved(name, options, classes):
     call("train", CASES / name, "--method", "lda", *options)
     model = dnaclass.load("model.dnaclass")
     assert (model.classes, list(model.sizes)) == (classes.split(), [50] * 3)
-    assert model.validation.held_out["lda"].accuracy == pytest.approx(0.98)
+    assert model.validation.scored["lda"].accuracy == pytest.approx(0.98)
 
 
 class TestRowNumbers:

@@ -55,11 +55,11 @@ def scorer_of(references):
     texts, numbers = Texts.of(references), np.arange(len(references))
     library = Library.with_room_for(texts.sizes)
     library.put(numbers, texts)
-    library.index()
+    library.index(np.ones(len(library), bool))
     names = Texts.of(map(str, numbers))
     ones = np.ones_like(numbers)
     return Neighbours(
-        library, numbers, ones, names.data, names.sizes, numbers[:, None], CLASS_PRIOR
+        library, numbers, ones, names.data, names.sizes, numbers[:, None], CLASS_PRIOR, None
     )
 
 

@@ -12,7 +12,7 @@ from conftest import DATA, labelled_fasta, random_dna, reverse_complement, rows,
 import dnaclass
 from dnaclass.io.sources import as_sources
 from dnaclass.jobs.intake import Intake
-from dnaclass.learning import dataset, fitting
+from dnaclass.learning import dataset, held_out
 from dnaclass.learning import examples as folds
 from dnaclass.learning.dataset import Spool
 from dnaclass.methods.discriminant import learner as gaussian
@@ -24,7 +24,9 @@ THREE = {"low": 0.4, "mid": 0.5, "high": 0.6}
 def dealt(inputs, **options):
     """Each example's ID, class and fold."""
     with contextlib.closing(Spool()) as spool:
-        data = dataset.TrainingSet(Intake(as_sources(inputs), TrainOptions(**options), spool))
+        data = dataset.TrainingSet(
+            Intake(as_sources(inputs), given := TrainOptions(**options), spool).labelled, given
+        )
         every = data.drawn(data.count)
     table = {"id": every.records.ids.strings(), "label": every.labels, "fold": every.folds}
     return pd.DataFrame(table), data.plan
@@ -130,7 +132,7 @@ def test_leave_one_out_does_not_refit(monkeypatch):
     monkeypatch.setattr(gaussian.DenseLearner, "fit", only_on_all)
     methods = ["euclid", "mahalanobis", "fisher", "lda", "qda"]
     model = dnaclass.train(labelled_fasta(THREE, 1000, 60), folds="loo", method=methods)
-    assert [result.records for result in model.validation.held_out.values()] == [3000] * 5
+    assert [result.records for result in model.validation.scored.values()] == [3000] * 5
 
 
 def test_cv_output_has_the_columns_of_classify_with_scores():
@@ -164,7 +166,7 @@ def test_a_class_of_one_record_is_reported_as_not_validated():
         note.is_warning and "not validated" in note.text and "lone" in note.text
         for note in model.notes
     )
-    assert model.validation.held_out["mahalanobis"].records == 40
+    assert model.validation.scored["mahalanobis"].records == 40
 
 
 def test_a_mostly_missed_class_is_warned_of_even_when_quiet():
@@ -263,9 +265,9 @@ def test_conflicting_labels_are_counted():
 
 
 def test_many_classes_are_scored_on_a_sample(monkeypatch):
-    monkeypatch.setattr(fitting, "_SCORED_CELLS", 1000)
+    monkeypatch.setattr(held_out, "_SCORED_CELLS", 1000)
     model = dnaclass.train(labelled_fasta({f"c{n}": 0.2 + n / 100 for n in range(50)}, 6, 60))
-    assert model.validation.held_out["euclid"].records == 200
+    assert model.validation.scored["euclid"].records == 200
     assert not any("not validated" in note.text for note in model.notes)
 
 

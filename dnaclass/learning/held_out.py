@@ -225,7 +225,11 @@ def _interval(accuracy: float, weights: Floats, keys: Ints) -> list[float]:
     """A record's fragments are one observation, and unequal weights tell as much as fewer records
     of equal weight would (Kish's number)."""
     by_record = np.bincount(np.unique(keys, return_inverse=True)[1], weights)
-    return [*wilson_interval(accuracy, float(by_record.sum() ** 2 / (by_record @ by_record)))]
+    return [
+        *map(
+            float, wilson_interval(accuracy, float(by_record.sum() ** 2 / (by_record @ by_record)))
+        )
+    ]
 
 
 def measure_of(scope: str, is_right: Flags, weights: Floats, keys: Ints) -> Measure:

@@ -82,7 +82,7 @@ class Search:
         validating = pool[:0]
         for fold in np.unique(pool.folds)[:folds].tolist():
             others = pool.labels[pool.folds != fold]
-            is_enough = (
+            is_enough = len(np.unique(validating.keys)) >= _LEAST_TO_CHOOSE and (
                 len(validating) >= _ENOUGH_RECORDS
                 or validating.records.lengths.sum() >= _ENOUGH_BASES
             )
@@ -100,6 +100,13 @@ class Search:
         if len(np.unique(view.examples.labels)) > 1:
             self.views[length_bin] = view
 
+    def lead(self, one: Floats, two: Floats, length_bin: int = USUAL) -> float:
+        """By how many standard errors `one` has the lower loss. Fragments count as their record."""
+        examples = self.views.get(length_bin, self.views[USUAL]).examples
+        units = np.unique(examples.keys + examples.folds, return_inverse=True)[1]
+        gains = np.bincount(units, two - one)
+        return float(gains.sum() / (math.sqrt(len(gains)) * gains.std() + 1e-12))
+
     def blended(self, entries: Sequence[Entry], length_bin: int) -> Blending:
         """A rule that leans toward some classes gets offsets, where they mend that."""
         labels = entries[0].held[length_bin].view.examples.labels
@@ -110,7 +117,10 @@ class Search:
         if len(priors) > _MOST_OFFSETS or len(np.unique(labels)) < len(priors) or not priors.all():
             return plain
         moved = blending(costs, labels, shares, with_offsets=True)
-        if lead(moved.losses, plain.losses) <= _LEAD / 2 or not moved.weights.any():
+        if (
+            self.lead(moved.losses, plain.losses, length_bin) <= _LEAD / 2
+            or not moved.weights.any()
+        ):
             return plain
         return replace(moved, offsets=moved.offsets - np.log(priors * len(priors)))
 
@@ -137,7 +147,10 @@ class Search:
                 break
             best = entry
         # Positions cost the other strand and every other length, so they must be what helps.
-        if _ROTATED in best.losses and lead(best.losses[USUAL], best.losses[_ROTATED]) <= 2 * _LEAD:
+        if (
+            _ROTATED in best.losses
+            and self.lead(best.losses[USUAL], best.losses[_ROTATED]) <= 2 * _LEAD
+        ):
             best.outcome = "positions do not matter"
         return best
 
@@ -157,16 +170,10 @@ class Search:
             others = [entry for entry in entries if not entry.outcome and entry not in members]
             tried = {other: self.blended([*members, other], USUAL) for other in others}
             other = min(tried, key=lambda each: tried[each].losses.sum(), default=None)
-            if other is None or lead(tried[other].losses, best.losses) <= _LEAD:
+            if other is None or self.lead(tried[other].losses, best.losses) <= _LEAD:
                 break
             members, best = [*members, other], tried[other]
         return [*compress(members, best.weights > 0)] or [first]
-
-
-def lead(one: Floats, two: Floats) -> float:
-    """By how many standard errors `one` has the lower loss, record for record."""
-    gains = two - one
-    return float(gains.sum() / (math.sqrt(len(gains)) * gains.std() + 1e-12))
 
 
 def best_of(entries: Sequence[Entry], length_bin: int, is_priced: bool) -> Entry | None:

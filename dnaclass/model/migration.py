@@ -7,7 +7,7 @@ import numpy as np
 from dnaclass.stats.metrics import wilson_interval
 
 _TAGS = {
-    "FitSummary": "anatomy",
+    "Anatomy": "anatomy",
     "Block": "block",
     "BlockScorer": "ridge",
     "BlockWeights": "block-weights",
@@ -30,9 +30,9 @@ _TAGS = {
     "Provenance": "provenance",
     "Result": "result",
     "SharedMetricRule": "shared-metric",
-    "CandidateResult": "trial",
+    "Trial": "trial",
     "Validation": "validation",
-    "BayesScorer": "bayes",
+    "WordScorer": "bayes",
 }
 _ADDED: dict[str, dict[str, Any]] = {
     "anatomy": {"spread": None},

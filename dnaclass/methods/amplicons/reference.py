@@ -9,7 +9,7 @@ import numpy as np
 from dnaclass.io.bases import KIND, SKIPPED
 from dnaclass.io.stored import State, Stored
 from dnaclass.io.texts import Texts
-from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints, inlined, row_slices, unsigned
+from dnaclass.runtime.arrays import Array, Bytes, Flags, Floats, Ints, inlined, row_slices, unsigned
 from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.process import progress
 
@@ -75,7 +75,7 @@ class Library(Stored, tag="library", keys="packed starts lengths offsets posting
         """Store squeezed sequences as the references with these numbers."""
         _pack(sequences.data, sequences.starts, sequences.ends, self.starts[numbers], self.packed)
 
-    def index(self) -> None:
+    def index(self, is_wanted: Flags) -> None:
         bases = int(self.lengths.sum())
         share = min(1, max(_LEAST_SHARE, _INDEXED_WHOLE / bases))
         self.shift = int(_POSTINGS_PER_BUCKET * _WORDS / bases).bit_length()
@@ -83,17 +83,17 @@ class Library(Stored, tag="library", keys="packed starts lengths offsets posting
         cursors = np.zeros(int(share * _WORDS) >> self.shift, np.int64)
         kind = np.uint16 if 2 * len(self) <= 1 << 16 else np.uint32
         progress.begin("Indexing the references", 2 * len(self))
-        self._post(cursors, np.zeros(0, kind))
+        self._post(cursors, np.zeros(0, kind), self.lengths * is_wanted)
         offsets = np.r_[0, np.cumsum(cursors)]
         self.offsets = offsets.astype(np.int32 if offsets[-1] < 1 << 31 else np.int64)
         self.postings = np.empty(offsets[-1], kind)
-        self._post(offsets[:-1], self.postings)
+        self._post(offsets[:-1], self.postings, self.lengths * is_wanted)
 
-    def _post(self, cursors: Ints, postings: Array) -> None:
+    def _post(self, cursors: Ints, postings: Array, lengths: Ints) -> None:
         longest = int(self.lengths.max())
         scratch = np.empty(longest + 1, np.uint8), np.empty(longest, np.int64)
         for rows in row_slices(len(self), longest // 8):
-            places = self.starts, self.lengths, rows.start, rows.stop
+            places = self.starts, lengths, rows.start, rows.stop
             _post_words(self.packed, *places, self.shift, *scratch, cursors, postings)
             progress.done += rows.stop - rows.start
 

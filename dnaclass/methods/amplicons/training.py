@@ -30,7 +30,7 @@ from dnaclass.methods.amplicons.ranks import (
 )
 from dnaclass.methods.amplicons.reference import Library, Queries
 from dnaclass.methods.amplicons.search import NOBODY, PLACES, Bars, Shortlist
-from dnaclass.runtime.arrays import Flags, Floats, Ints
+from dnaclass.runtime.arrays import Flags, Floats, Ints, places_within
 from dnaclass.runtime.process import progress, require_memory
 from dnaclass.runtime.threads import ordered_map
 from dnaclass.stats.logistic import fit_choice
@@ -89,6 +89,10 @@ def catalogued(data: TrainingSet) -> tuple[Catalogue, Neighbours]:
     firsts = np.flatnonzero(np.r_[True, is_new])
     kept, copies = order[firsts], np.diff(firsts, append=len(order))
     library, names = _library_of(data, kept, lengths), Texts.concatenate(ids)[kept]
+    # A shortlist has no room for more copies of one sequence, and each would slow every search.
+    by_print = np.argsort(prints[kept], kind="stable")
+    turns = places_within(np.unique(prints[kept], return_counts=True)[1])
+    library.index(turns[np.argsort(by_print)] < PLACES)
     catalogue = Catalogue(labels[kept], copies, prints[kept], keys[kept], folds[kept])
     wide = labels[kept], copies, names.sizes, data.taxonomy.ancestors
     labels, copies, sizes, ancestors = (each.astype(np.int32) for each in wide)
@@ -113,7 +117,6 @@ def _library_of(data: TrainingSet, kept: Ints, lengths: Ints) -> Library:
         own, numbers = np.split(numbers, [len(batch)])
         library.put(own[own >= 0], batch.records.letters[own >= 0])
         progress.done += len(batch)
-    library.index()
     return library
 
 

@@ -288,7 +288,7 @@ class DenseLearner(Learner):
 
 def _scatters_of(fit: GaussianFit) -> Scatters:
     columns, moments, pooled = fit.columns, fit.moments, fit.pooled
-    solved = pooled.then(pooled.apply(fit.pooled_moments.means).T).T
+    solved = pooled.then(pooled.apply(fit.pooled_moments.means).T).T.copy()
     scatters = Scatters(columns, solved, None, moments.means[:, :0], None, None)
     if len(columns) <= _KEPT_COLUMNS:
         scatters.whitening, scatters.means = pooled.mapping, moments.means[:, columns]

@@ -186,7 +186,7 @@ def _find_runs(
         index += 1
         while index < len(places) and sets[unsigned(index)] == number:
             place = places[unsigned(index)]
-            if place >= end or hashes[unsigned(index)] == opener:
+            if place >= min(end, last + 2 * core) or hashes[unsigned(index)] == opener:
                 break
             index, bases, last = index + 1, bases + min(core, place - last), place
         if number == ADAPTER or (number != ABSENT and _is_recent(opener ^ unsigned(row), recent)):

@@ -27,9 +27,9 @@ _MOST_SEGMENTS = 12  # of a virus, as in the Reoviridae
 _MOST_IN_ONE = 2 / 3  # a chromosome beside its plasmids
 _WINDOW = 1_000
 _COMPARED_RECORDS, _COMPARED_BASES, _LEAST_COMPARED = 100, 500_000, 10_000
-# Drafts reach a ratio of 2.5, and one genome's chromosomes a divergence of 0.002. Two genera in one
-# family have 80 and 0.02.
-_MIXED_RATIO, _MIXED_DIVERGENCE = 5, 0.01
+# The ratio is about 2 among the contigs of a draft, and the divergence 0.002 between a genome's
+# chromosomes. Plasmids of one host pass both limits, and two genera of one family have 80 and 0.02.
+_MIXED_RATIO, _MIXED_DIVERGENCE = 3, 0.01
 _SKETCHED_BASES = 20_000_000
 
 
