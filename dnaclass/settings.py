@@ -41,6 +41,7 @@ class LabelOptions:
     label_column: str | None = None
     id_column: str | None = None
     rank: int | str | None = None
+    taxonomy: Path | None = None  # the folder of NCBI's taxdump, if the labels are taxids
 
     def __post_init__(self) -> None:
         self.rank = _checked_rank(self.rank)

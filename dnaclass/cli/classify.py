@@ -38,7 +38,7 @@ from dnaclass.settings import ClassifyOptions, require
 )
 @section(
     "Output",
-    shared.formats("bed", "qiime", "ranks"),
+    shared.formats("bed", "qiime", "ranks", "kraken"),
     shared.no_header,
     shared.with_filename,
     option("--summary", type=FILE, help="Write each class's records and bases as JSON."),

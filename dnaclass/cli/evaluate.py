@@ -30,6 +30,7 @@ _BY_RANK = {
     "Common", shared.model, shared.method, shared.output, shared.summary_format, shared.id_column
 )
 @shared.labelling
+@section(shared.LABELS, shared.taxonomy)
 @section("When not to answer", shared.min_confidence, shared.min_length, shared.keep_outliers)
 @shared.pictures
 @shared.general

@@ -40,6 +40,7 @@ Decorator: TypeAlias = Callable[[Any], Any]
 
 FILE = click.Path(allow_dash=True, readable=False)  # the readers word their own errors
 ROW_FORMATS = ["table", "tsv", "csv", "jsonl", "json", "xlsx", "markdown", "latex"]
+LABELS = "Labels (default: NAME=PATH, class=A in headers, file names, or the field after the ID)"
 _READING = "Reading tables"
 
 
@@ -191,8 +192,11 @@ quiet = option(
     callback=_start_messages,
     help="Print only warnings and errors on stderr.",
 )
+taxonomy = option(
+    "--taxonomy", type=FILE, metavar="DIR", help="NCBI's taxdump, for labels that are taxids."
+)
 labelling = section(
-    "Labels (default: NAME=PATH, class=A in headers, file names, or the field after the ID)",
+    LABELS,
     option("--labels", type=FILE, metavar="TABLE", help="A table of IDs and their classes."),
     option("--label-regex", metavar="REGEX", help="Its first group in the header is the class."),
     option("--label-column", metavar="NAME", help="A table's column of classes. Default: class."),

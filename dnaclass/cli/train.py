@@ -38,6 +38,7 @@ _MOSTLY_MISSED = 0.5
     flag("--contest", help="Use the contest's A1-A20, even if input is piped in."),
 )
 @shared.labelling
+@section(shared.LABELS, shared.taxonomy)
 @section(
     "Records and features",
     option("--subset", type=FILE, help="Train only on the IDs listed in this file."),

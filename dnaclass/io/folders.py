@@ -1,11 +1,13 @@
 """Folders as inputs: the files in them, and the class that each one's place gives it."""
 
 import codecs
+import json
 import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 from dnaclass.errors import DnaclassError, counted, some
 from dnaclass.io.outputs import without_extensions
@@ -38,10 +40,14 @@ MAX_DEPTH = 8
 _MANY_FILES = 100
 _HIDDEN = regex(r"\.|~\$|__MACOSX$|Thumbs\.db$|desktop\.ini$", re.IGNORECASE)
 _NO_DATA = regex(
-    r"(README|LICEN[SC]E|md5(sums?|checksums)?)(\.(txt|md|rst))?|.*\.(fai|gzi|md5|md|dnaclass)",
+    r"(README|LICEN[SC]E|md5(sums?|checksums)?)(\.(txt|md|rst))?|.*\.(fai|gzi|md5|md|dnaclass)"
+    r"|ncbi_dataset\.zip|fetch\.txt",
     re.IGNORECASE,
 )
 _SPLIT = regex(r"train(ing)?|test(ing)?|val(id(ation)?)?|dev", re.IGNORECASE)
+_REPORT = "assembly_data_report.jsonl"
+# The forms in which NCBI's `datasets` ships a genome. The first that is there is read.
+_GENOME_FILES = (r".*(?<!_from)_genomic\.fna", r"(?!cds|rna).*\.fna", r".*\.gbff")
 
 log = logging.getLogger("dnaclass")
 
@@ -93,8 +99,12 @@ def _contents(source: Source, is_alone: bool) -> list[Source]:
         raise DnaclassError(f"the folder {top} holds no files. Check its name.")
     own_name = os.path.basename(os.path.abspath(top))
     inside = replace(source, folder=top if is_alone else os.path.dirname(top.rstrip(os.sep)))
-    found = []
+    found, unmet = [], dict(places)
     for directory, paths in places:
+        if os.path.join(directory, _REPORT) in paths:
+            found += _assemblies(directory, inside, unmet)
+        if directory not in unmet:
+            continue
         is_gathered = len(paths) > _MANY_FILES and _starts_bare(paths[0])
         name: str | None = os.path.relpath(directory, top).split(os.sep)[0]
         if directory == top:
@@ -107,6 +117,37 @@ def _contents(source: Source, is_alone: bool) -> list[Source]:
         )
         found += [place] if is_gathered else place.files()
     return found
+
+
+def _assemblies(top: str, inside: Source, folders: dict[str, list[str]]) -> list[Source]:
+    """The genomes of a download by NCBI's `datasets`. Takes its folders out of `folders`."""
+    with reading(report := os.path.join(top, _REPORT)), open(report, "rb") as file:
+        try:
+            rows = {row["accession"]: row for row in map(json.loads, filter(bytes.strip, file))}
+            name_and_taxid = itemgetter("organismName", "taxId")
+            organisms = {a: name_and_taxid(rows[a]["organism"]) for a in sorted(rows)}
+        except (ValueError, LookupError, TypeError) as error:
+            raise DnaclassError(f"{report} is damaged ({error!r}). Download it again.") from error
+    del folders[top]
+    genomes = {a: _genome_files(folders.pop(os.path.join(top, a), [])) for a in organisms}
+    if (absent := [a for a, paths in genomes.items() if not paths]) or not genomes:
+        problem = f"{top} has no genome for {some(absent)}. Run `datasets rehydrate`, or download "
+        if len(absent) == len(genomes):
+            raise DnaclassError(problem + "with --include genome.")
+        log.warning(problem + "again, unless they are to be left out.")
+    return [
+        replace(inside, path=path, organism=(str(name), str(taxid)))
+        for accession, (name, taxid) in organisms.items()
+        # RefSeq's copy of an assembly stands for GenBank's.
+        if not (accession.startswith("GCA") and genomes.get(rows[accession].get("pairedAccession")))
+        for path in genomes[accession]
+    ]
+
+
+def _genome_files(paths: list[str]) -> list[str]:
+    forms = (re.compile(rf"{form}(\.gz)?") for form in _GENOME_FILES)
+    found = ([path for path in paths if form.fullmatch(os.path.basename(path))] for form in forms)
+    return next(filter(None, found), [])
 
 
 def _walk(

@@ -49,19 +49,25 @@ class BedRuns:
 
 
 _CODED_RANKS = ("domain", "kingdom", "phylum", "class", "order", "family", "genus", "species")
-# Taxon numbers lie above NCBI's, so that no reader takes one for another organism.
+# Made-up taxids lie above NCBI's, so that no reader takes one for another organism.
 _FIRST_NUMBER = 1_000_000_000
 _ROOT = -1
 
 
+def kraken_taxids(names: Sequence[str], taxids: Sequence[int]) -> Sequence[int]:
+    return taxids or range(_FIRST_NUMBER, _FIRST_NUMBER + len(names))
+
+
 def kraken_report(
-    names: Sequence[str], ranks: Sequence[str], counts: Mapping[int, int], unclassified: int
-) -> bytes:
+    names: Sequence[str], taxids: Sequence[int], ranks: Sequence[str], counts: Mapping[int, int],
+    unclassified: int,
+) -> bytes:  # fmt: skip
     """`counts` has the records given to each taxon itself, by its place in `names`.
 
     With `ranks`, the names are lineages, and all their ancestors are among them. Without, they
     stand as species.
     """
+    taxids = kraken_taxids(names, taxids)
     lineages = [name.split(";") if ranks else [name] for name in names]
     numbers = {name: number for number, name in enumerate(names)}
     clades: Counter[int] = Counter()
@@ -84,7 +90,7 @@ def kraken_report(
         for taxon in children[parent]:
             fields = lineages[taxon]
             name, code = "  " * level + printable(fields[-1]), codes[len(fields) - 1]
-            yield line(clades[taxon], counts.get(taxon, 0), code, _FIRST_NUMBER + taxon, name)
+            yield line(clades[taxon], counts.get(taxon, 0), code, taxids[taxon], name)
             yield from below(taxon, level + 1)
 
     first = line(unclassified, unclassified, "U", 0, "unclassified")

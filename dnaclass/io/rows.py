@@ -116,6 +116,7 @@ class Column:
     kind: int
     choices: Sequence[str] = ()  # values index these; -1 is empty
     digits: int = 0
+    joint: str = ""  # in place of the separator after it, to make one cell of two
 
     @classmethod
     def text(cls, name: str) -> "Column":
@@ -165,7 +166,7 @@ class RowFormat:
                 text_quote = quote if column.kind == _TEXT else ""
                 pool += [before + key + text_quote, *choices]
                 self._row_bytes += len(encode(before + key)) + 2 + widest
-                before = text_quote + spelling.separator
+                before = text_quote + (column.joint or spelling.separator)
         pool[0] = text_quote + spelling.end
         self._pool, self._plan = Texts.of(pool), np.array(plan)
 

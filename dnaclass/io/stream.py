@@ -40,6 +40,7 @@ class Source:
     sequence_column: str | None = None
     folder: str | None = None  # in which it was found
     folder_class: str | None = None  # "" where the folder's name is no class, such as `train`
+    organism: tuple[str, str] | None = None  # its name and taxid, from NCBI's assembly report
     members: tuple[str, ...] = ()  # many small files of the directory `path`, read as one
 
     @property

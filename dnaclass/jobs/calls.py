@@ -1,13 +1,16 @@
 """Calls, and the steps that lead from a method's verdicts to what can be claimed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from functools import partial
-from typing import Any, TypeAlias
+from operator import attrgetter
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from dnaclass.io.batch import Batch
+from dnaclass.io.batch import Batch, SequenceBatch
+from dnaclass.io.interchange import kraken_taxids
+from dnaclass.io.records import Records
 from dnaclass.io.rows import Column, Values
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts
@@ -47,6 +50,11 @@ class Calls:
     @property
     def classes(self) -> Ints:
         return np.where(self.notes == NO_NOTE, self.taxa, self.unclassified)
+
+    @lazy
+    def first_lengths(self) -> Ints:
+        """Of the first mates."""
+        return Records.of_batch(cast(SequenceBatch, self.batches[0])).lengths
 
     @lazy
     def copies(self) -> Ints:
@@ -138,13 +146,16 @@ class RowLayout:
 def row_layout(
     model: FittedModel, options: ClassifyOptions, sources: Sequence[Source] = (), format: str = ""
 ) -> RowLayout:
-    if format not in ("qiime", "ranks"):
+    if format not in ("qiime", "ranks", "kraken"):
         return RowLayout(_usual_fields(model, options, sources))
     extras = options.window or options.scores or options.probabilities or options.with_filename
     require(
         not extras,
         f"--format {format} cannot show --window, --scores, --probabilities or --with-filename",
     )
+    if format == "kraken":
+        require(not options.per_file, "--format kraken has a row for each read, not --per-file")
+        return RowLayout(_kraken_fields(model, options.paired))
     return RowLayout(_qiime_fields(model) if format == "qiime" else _rank_fields(model))
 
 
@@ -191,6 +202,32 @@ def _qiime_fields(model: FittedModel) -> list[_Field]:
             lambda calls: calls.classes,
         ),
         (Column.reals(["Confidence"], _CONFIDENCE_DIGITS), lambda calls: calls.confidence),
+    ]
+
+
+def _kraken_fields(model: FittedModel, paired: bool) -> list[_Field]:
+    """Where Kraken lists runs of k-mers, each mate is one run of its bases, with the call."""
+    taxids = np.array([*kraken_taxids(model.taxonomy.names, model.taxids), 0])
+
+    def number(value: Callable[[Calls], Ints], joint: str = "") -> _Field:
+        return replace(Column.integer(""), joint=joint), value
+
+    def taxid(calls: Calls) -> Ints:
+        return taxids[calls.classes]
+
+    def last(calls: Calls) -> Ints:
+        return (calls.lengths - first(calls) if paired else calls.lengths).clip(0)
+
+    first = attrgetter("first_lengths")
+    return [
+        (Column.choice("", "UC"), lambda calls: calls.notes == NO_NOTE),
+        (Column.text("id"), lambda calls: calls.ids),
+        number(taxid),
+        *[number(first, "|")] * paired,
+        number(last),
+        *[number(taxid, ":"), number(first, " |:| ")] * paired,
+        number(taxid, ":"),
+        number(last),
     ]
 
 

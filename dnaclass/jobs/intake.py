@@ -150,7 +150,7 @@ class Intake:
         assert self._space
         self.reading = self._labeller.reading
         emptied = [name for name, count in zip(names, counts, strict=True) if not count]
-        self.is_contest = self._labeller.is_contest
+        self.is_contest, self.taxids = self._labeller.is_contest, self._labeller.taxids
         self.notes[:0] = map(Note, self._labeller.remarks)
         self.notes[:0] = [Note(text, is_warning=True) for text in self._warnings(emptied)]
         return Labelled(

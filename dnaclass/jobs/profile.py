@@ -162,7 +162,8 @@ class Profiling:
 
     def kraken_report(self, profile: Profile) -> bytes:
         counts = dict(zip(profile.taxa[:-1].tolist(), profile.records.tolist(), strict=False))
-        return kraken_report(self.names[:-1], self.model.ranks, counts, int(profile.records[-1]))
+        model, unclassified = self.model, int(profile.records[-1])
+        return kraken_report(self.names[:-1], model.taxids, model.ranks, counts, unclassified)
 
 
 def shares_by_sample(profiles: Sequence[Profile], of_bases: bool = False) -> tuple[Ints, Floats]:

@@ -152,6 +152,7 @@ def _model(intake: Intake, data: TrainingSet, fits: dict[str, Fit]) -> tuple[Fit
             __version__, inputs, intake.reading, changed, _is_contest(data), intake.is_contest
         ),
         notes=data.notes,
+        taxids=intake.taxids(data.taxonomy.names if ranks else data.classes),
     )
     return model, best
 

@@ -7,6 +7,8 @@ from dnaclass.errors import DnaclassError, counted, some
 from dnaclass.settings import MAX_CLASSES, UNCLASSIFIED
 from dnaclass.taxonomy.lineages import (
     DOMAINS,
+    RANKS,
+    USUAL,
     Field,
     RankScheme,
     fields_of,
@@ -17,6 +19,7 @@ from dnaclass.taxonomy.lineages import (
     tidy,
     with_top,
 )
+from dnaclass.taxonomy.ncbi import Taxdump
 from dnaclass.taxonomy.tree import Taxonomy
 
 UNLABELLED, DROPPED = -1, -2
@@ -31,7 +34,10 @@ class Classes:
     Given a model's classes, names are final at once, and spelt and cut as the model has them.
     """
 
-    def __init__(self, rank: int | str | None, model: Taxonomy | None = None) -> None:
+    def __init__(
+        self, rank: int | str | None, model: Taxonomy | None = None, taxdump: Taxdump | None = None
+    ) -> None:
+        self._fields_of = taxdump.fields_of if taxdump else fields_of
         self._rank, self._model_ranks = rank, model.ranks if model else []
         self.names: list[str] = []
         self.ranks: list[str] = []
@@ -48,6 +54,9 @@ class Classes:
             self._learn_taxa(model)
         elif model:
             self._learn_classes(model.names)
+        if taxdump:
+            ranks = [Field(r, True, r, r) for r in RANKS if r in (*USUAL, str(rank).casefold())]
+            self._rank_scheme = RankScheme([ranks], self._rank, self._model_ranks)
 
     def _learn_taxa(self, model: Taxonomy) -> None:
         ranks = with_top(model.ranks)
@@ -106,7 +115,7 @@ class Classes:
         return code
 
     def _of_lineage(self, rank_scheme: RankScheme, text: str) -> int:
-        by_rank = rank_scheme.place(fields_of(text))
+        by_rank = rank_scheme.place(self._fields_of(text))
         if len(rank_scheme.seen) > self._ranks_seen:
             self._ranks_seen, self._kept = len(rank_scheme.seen), rank_scheme.kept()
         named = [(r, by_rank[r]) for r in self._kept if r in by_rank and by_rank[r].name]
@@ -137,6 +146,7 @@ class Classes:
         self.names.append(name)
 
     def finish(self) -> None:
+        self._fields_of = fields_of  # a taxdump is too large to keep
         if self._rank_scheme:
             self._finish_lineages(self._rank_scheme)
         else:

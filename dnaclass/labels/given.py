@@ -13,6 +13,7 @@ from dnaclass.errors import DnaclassError, UsageError, counted, some
 from dnaclass.io.batch import Batch, SequenceBatch
 from dnaclass.io.contest import contest_label, is_numbered_contest_set
 from dnaclass.io.frames import cell_text, index_of
+from dnaclass.io.outputs import file_stem
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts, byte_set
 from dnaclass.labels.tables import (
@@ -23,7 +24,7 @@ from dnaclass.labels.tables import (
     taxon_column,
 )
 from dnaclass.runtime.arrays import Ints
-from dnaclass.runtime.lazy import bundle, lazy
+from dnaclass.runtime.lazy import bundle, lazy, regex
 from dnaclass.taxonomy.lineages import label_key
 
 _MAY_HOLD_LABELS = byte_set(b"=|; \t")
@@ -101,6 +102,7 @@ class LabelSource:
 
 
 CONTEST_NUMBERS = "the contest's numbering (1-10 are A, 11-20 are B; the rest are left out)"
+_ASSEMBLY = regex(r"(?:RS_|GB_)?(GC[AF]_(\d{9})(?:\.\d+)?)")
 _BARE_NA = " An NA without quotes is no label."
 
 
@@ -112,6 +114,7 @@ class LabelsById(LabelSource):
         self._spare = set(labels)
         self._records = 0
         self._first_ids: list[str] = []
+        self._file_ids: dict[str, str | None] = {}  # by input; None where its records have rows
 
     @classmethod
     def of_table(cls, source: Source, column: str | None) -> "LabelsById":
@@ -132,15 +135,38 @@ class LabelsById(LabelSource):
         self._first_ids = self._first_ids or ids[:4]
         if ";size=" in ids[0] and ids[0] not in self._labels:
             ids = [name.partition(";size=")[0] for name in ids]
+        source, has_rows = records.source, not self._labels.keys().isdisjoint(ids)
+        if source.name not in self._file_ids:
+            self._file_ids[source.name] = None if has_rows else self._id_of_file(source.path)
+        if file_id := self._file_ids[source.name]:
+            if has_rows:
+                raise DnaclassError(
+                    f"{self._name} labels both {source.name} and records in it. Keep one kind."
+                )
+            self._spare.discard(file_id)
+            return Found.for_all(self._where, self._labels[file_id], records)
         self._spare.difference_update(ids)
         return Found.for_each(self._where, [self._labels.get(name, "") for name in ids])
+
+    def _id_of_file(self, path: str) -> str | None:
+        paths = [path, os.path.normpath(path), os.path.abspath(path)]
+        names = [*paths, os.path.basename(path), file_stem(path)]
+        for accession in _ASSEMBLY.findall(path)[-1:]:
+            names += [self._assemblies.get(key, "") for key in accession]
+        return next((name for name in names if name in self._labels), None)
+
+    @lazy
+    def _assemblies(self) -> dict[str, str]:
+        """IDs by accession, and by the number that its versions in GenBank and RefSeq share."""
+        found = filter(None, map(_ASSEMBLY.fullmatch, self._labels))
+        return {key: match[0] for match in found for key in match.groups()}
 
     def finish(self) -> list[str]:
         if len(self._spare) == len(self._labels):
             raise DnaclassError(
                 f"none of the {len(self._labels):,} IDs in {self._name} ({some(self._labels, 3)}) "
                 f"is among those of the {counted(self._records, 'record')} "
-                f"({some(self._first_ids, 3)}). An ID is the header up to the first space."
+                f"({some(self._first_ids, 3)}). An ID is a header's first word, or a file's name."
             )
         remarks = [f"Read {self._columns} of {self._name}."] * bool(self._columns)
         if self._spare:
@@ -269,8 +295,13 @@ class NamedInput(LabelSource):
 class Folders(LabelSource):
     basis = Basis.FOLDER
 
+    def __init__(self, by_taxid: bool) -> None:
+        self._by_taxid = by_taxid
+
     def read(self, records: Unlabelled) -> Found | None:
         source = records.source
+        if source.organism:
+            return Found.for_all("the assembly report", source.organism[self._by_taxid], records)
         if source.folder_class == "":
             example = os.path.join(source.folder or "", "train")
             raise DnaclassError(

@@ -12,6 +12,7 @@ _TAG = regex(
     r'\[(?:class|label)=([^\]"]*)\]|'
     r'(?:^|[\s|;\[])(?:class|label)=(?:"([^"]*)"|((?:(?![;,](?:\w+=|\s|$))[^\s|\]])+))'
 )
+_KRAKEN_TAXID = regex(r"kraken:taxid\|(\d+)")
 _KNOWN_TOP = rf"(?:Root|cellular[ _]organisms|{'|'.join(DOMAINS)})\b"
 _TOP = regex(rf"{_KNOWN_TOP}|[a-z]+__")
 _THREE_NAMES = regex(r"[^\s;=,]+; ?[^;=,]+; ?[^;=]+(?:;|$)")
@@ -34,6 +35,15 @@ class Tags(LabelSource):
                 return None
             self._tagged = records.source
         return Found("class= in the header", matches(_TAG, headers), places)
+
+
+class KrakenTaxids(LabelSource):
+    basis = Basis.RECORDS
+
+    def read(self, records: Unlabelled) -> Found | None:
+        headers, places = records.distinct_headers
+        taxids = matches(_KRAKEN_TAXID, headers)
+        return Found("kraken:taxid in the header", taxids, places) if any(taxids) else None
 
 
 def _silva_ranks(lineage: str) -> str:

@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from dnaclass.errors import DnaclassError, counted
+from dnaclass.errors import DnaclassError, counted, some
 from dnaclass.io.batch import Batch
 from dnaclass.io.folders import refuse_test_split
 from dnaclass.io.outputs import file_stem
@@ -15,9 +15,11 @@ from dnaclass.labels import given
 from dnaclass.labels.classes import DROPPED, UNLABELLED, Classes
 from dnaclass.labels.given import CONTEST_NUMBERS, Basis, Found, LabelSource, Unlabelled
 from dnaclass.labels.guesses import Advice, FieldAfterId, FileNames, RepeatedField, names_tell_apart
-from dnaclass.labels.headers import ReferenceHeaders, Tags
+from dnaclass.labels.headers import KrakenTaxids, ReferenceHeaders, Tags
 from dnaclass.runtime.arrays import Flags, Ints
 from dnaclass.settings import LabelOptions
+from dnaclass.taxonomy.lineages import name_key
+from dnaclass.taxonomy.ncbi import Taxdump
 from dnaclass.taxonomy.tree import Taxonomy
 
 __all__ = ["CONTEST_NUMBERS", "DROPPED", "UNLABELLED", "Labeller", "stated_sources"]
@@ -32,10 +34,11 @@ def stated_sources(
         *([given.Pattern(options.label_regex)] if options.label_regex else []),
         given.Column(options.label_column, usual_column),
         given.NamedInput(),
+        *[KrakenTaxids()] * bool(options.taxonomy),
         given.ContestNumbers(),
         Tags(),
         ReferenceHeaders(),
-        given.Folders(),
+        given.Folders(bool(options.taxonomy)),
     ]
 
 
@@ -62,7 +65,9 @@ class Labeller:
             FileNames(self._advice),
             FieldAfterId(self._advice),
         ]
-        self._classes = Classes(options.rank, model)
+        taxdump = Taxdump(options.taxonomy) if options.taxonomy else None
+        self._taxids, self._raised = (taxdump.taxids, taxdump.raised) if taxdump else ({}, [])
+        self._classes = Classes(options.rank, model, taxdump)
         self._classes.expect(self._label_sources[0].known_labels())
         self.notes: list[str] = []  # warnings, after `finish`
         self.remarks: list[str] = []  # for the summary, after `finish`
@@ -87,6 +92,11 @@ class Labeller:
     @property
     def is_contest(self) -> bool:
         return [type(each) for each in self._used] == [given.ContestNumbers]
+
+    def taxids(self, lineages: list[str]) -> list[int]:
+        """Empty unless the labels were taxids."""
+        keys = (tuple(name_key(name) for name in each.split(";") if name) for each in lineages)
+        return [self._taxids[key] for key in keys] if self._taxids else []
 
     def label(self, source: Source, batch: Batch, ids: Texts, wanted: Flags) -> Ints:
         """Codes for the batch: DROPPED or UNLABELLED for records with no class."""
@@ -145,6 +155,9 @@ class Labeller:
         self._classes.finish()
         self.remarks += self._classes.remarks()
         self.notes = self._classes.warnings()
+        if self._raised:
+            raised = some(self._raised)
+            self.notes.append(f"Taxids between the usual ranks count as the rank above: {raised}.")
         if self._nameless:
             where = f"rank {self._options.rank}" if self._options.rank else "any rank"
             dropped = counted(self._nameless, "record")
@@ -166,7 +179,7 @@ class LabelFinder:
     ) -> "LabelFinder | None":
         """None if there are no labels. Plain files may be shards, so their names count only in a
         folder or beside NAME=PATH."""
-        if any(source.folder_class for source in sources) or any(
+        if any(source.folder_class or source.organism for source in sources) or any(
             cls(options).labels(source, batch) for source, batch in starts if not source.label
         ):
             return cls(options)

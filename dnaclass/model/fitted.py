@@ -20,13 +20,13 @@ from dnaclass.learning.outliers import STATISTICS, OutlierTest
 from dnaclass.learning.predictor import Predictor
 from dnaclass.runtime.arrays import Ints
 from dnaclass.runtime.lazy import bundle, lazy
-from dnaclass.settings import Path
+from dnaclass.settings import LabelOptions, Path
 from dnaclass.stats.plane import Plane
 from dnaclass.taxonomy.tree import Taxonomy
 
 _KEYS = (
     "task classes ranks sizes priors space predictors primary is_forced_choice min_confidence "
-    "outlier_rate outlier_test validation summary plane fingerprints provenance notes"
+    "outlier_rate outlier_test validation summary plane fingerprints provenance notes taxids"
 )
 
 
@@ -50,6 +50,7 @@ class FittedModel(Stored, tag="model", keys=_KEYS):
     fingerprints: Ints  # of training records, sorted; of a large set, only the lowest
     provenance: Provenance
     notes: list[Note]
+    taxids: list[int]  # NCBI's, of each taxon, if the labels were taxids
 
     def __repr__(self) -> str:
         return f"<dnaclass model: classes {some(self.classes)}; {', '.join(self.predictors)}>"
@@ -85,7 +86,7 @@ class FittedModel(Stored, tag="model", keys=_KEYS):
         method = method or self.primary
         if method not in self.predictors:
             inputs = shlex.join(self.provenance.inputs) or "--contest"
-            kept = {"k", "labels", "label_regex", "label_column", "id_column", "rank", "strand"}
+            kept = {"k", "strand", *(field.name for field in fields(LabelOptions))}
             options = "".join(
                 f" {'-k' if name == 'k' else '--' + name.replace('_', '-')} {shlex.quote(value)}"
                 for name, value in self.provenance.options.items()
@@ -131,6 +132,7 @@ def _check_parts_fit(model: FittedModel) -> None:
         probe = Records.of_sequences(nothing, nothing)
     widths = {len(model.sizes), len(model.priors), len(model.taxonomy.ancestors)}
     str(model.predictors[model.primary])
+    np.array(model.taxids, np.int64).reshape(len(model.taxids) and len(model.taxonomy.names))
     for method, predictor in model.predictors.items():
         float(model.min_confidence[method])
         bins = predictor.bins if isinstance(predictor, Classifier) else []

@@ -123,6 +123,7 @@ def from_format_2(model: Any) -> Any:
         "min_confidence": {
             name: 0.8 * (bool(state["ranks"]) or tag == "amplicons") for name, tag in tags.items()
         },
+        "taxids": [],
         "summary": state.pop("anatomy"),
     }
     return model
