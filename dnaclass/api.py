@@ -3,7 +3,7 @@
 import io
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
@@ -14,7 +14,7 @@ from dnaclass.io.stream import Source
 from dnaclass.jobs.calls import row_layout
 from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.compare import Comparison
-from dnaclass.jobs.summaries import poured, weaker_bins
+from dnaclass.jobs.summaries import filter_records, poured, weaker_bins
 from dnaclass.jobs.tabulate import Tabulation
 from dnaclass.model.fitted import FittedModel, load_model
 from dnaclass.runtime.arrays import Array
@@ -54,8 +54,14 @@ if TYPE_CHECKING:
 
     @dataclass(kw_only=True)
     class _Profile(ProfileOptions, ReadOptions): ...
+
+    @dataclass(kw_only=True)
+    class _Filter(ClassifyOptions, ReadOptions):
+        keep: str | Sequence[str] = ()
+        drop: str | Sequence[str] = ()
+        output: Path | Sequence[Path] = ()
 else:
-    _Train = _Classify = _Compare = _Evaluate = _Explain = _Profile = None
+    _Train = _Classify = _Filter = _Compare = _Evaluate = _Explain = _Profile = None
 
 
 def _sources(inputs: Inputs, options: dict[str, Any], needs_labels: bool = False) -> list[Source]:
@@ -136,6 +142,13 @@ class Model(FittedModel):
         sources = _sources(inputs, options)
         job = Profiling(self, ProfileOptions(**options), sources)
         return as_arrays(job.columns(), job.values(list(job.profiles())))
+
+    @_method_keywords_of(_Filter)
+    def filter(self, inputs: Inputs, /, **options: Any) -> dict[str, int]:
+        """Write the records of `keep`, or all but `drop`, to `output`, and give the counts."""
+        sources = _sources(inputs, options)
+        own = {name: options.pop(name, ()) for name in ("keep", "drop", "output")}
+        return filter_records(Classification(self, ClassifyOptions(**options)), sources, **own)
 
     def inspect(self) -> dict[str, Any]:
         """What the model holds and how it decides."""

@@ -20,6 +20,7 @@ from dnaclass.cli.compare import compare
 from dnaclass.cli.evaluate import evaluate
 from dnaclass.cli.explain import explain
 from dnaclass.cli.features import features, shard
+from dnaclass.cli.filter import filter
 from dnaclass.cli.inspect import inspect
 from dnaclass.cli.profile import profile
 from dnaclass.cli.train import train
@@ -34,7 +35,7 @@ _BLAS_THREADS = (
 )
 # Schedulers warn of a time limit with the last three.
 _STOPS = (SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU)
-_COMMANDS = [train, classify, profile, compare, evaluate, explain, features, inspect, shard]
+_COMMANDS = [train, classify, profile, filter, compare, evaluate, explain, features, inspect, shard]
 # What other tools call the same jobs.
 _SYNONYMS = {
     "train": "fit learn build index cv lda qda",
@@ -44,6 +45,7 @@ _SYNONYMS = {
     "features": "count kmers composition extract tabulate",
     "inspect": "show info describe summary view",
     "profile": "abundance abundances report quantify",
+    "filter": "remove deplete decontaminate clean",
     "explain": "why interpret",
 }
 

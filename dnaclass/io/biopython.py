@@ -1,11 +1,13 @@
-"""Formats that Biopython parses: alignments, Sanger traces, GenBank and EMBL."""
+"""Formats that Biopython parses (alignments, traces, GenBank, EMBL), and pysam (BAM, SAM)."""
 
 import contextlib
 import io
+import os
 import re
+import threading
 import warnings
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -176,3 +178,44 @@ def _record(content: memoryview, is_genbank: bool, place: str) -> tuple[str, str
 
 def _refusal(place: str, cause: str) -> DnaclassError:
     return DnaclassError(f"{place}: {cause}. Mend the record, or fetch the file again.")
+
+
+# BAM, a line of SAM's header, or the eleven fields of its first record.
+SAM_START = regex(
+    rb"BAM\x01|@(?:(?:HD|SQ|RG|PG)\t\w\w:|CO\t)(?!.*\n.*\n\+)"
+    rb"|\S+\t\d+\t\S+\t\d+\t\d+\t(?:\*|(?:\d+[MIDNSHP=X])+)\t\S+\t\d+\t-?\d+\t[*=A-Za-z]"
+)
+_ANY_REFERENCE = b"@SQ\tSN:dnaclass\tLN:1\n"  # without one, htslib refuses SAM
+
+
+def sam_to_fastq(stream: Stream) -> Iterator[bytes]:
+    """Each read once, as it was sequenced, like `samtools fastq`."""
+    import pysam
+
+    def feed() -> None:
+        """htslib reads only from a descriptor."""
+        try:
+            pipe.writelines(chain([b"" if is_bam else _ANY_REFERENCE], stream.chunks()))
+        except Exception as error:
+            faults.append(error)
+        with contextlib.suppress(BrokenPipeError):
+            pipe.close()
+
+    pysam.set_verbosity(0)
+    is_bam, faults, done = stream.head.startswith(b"BAM\x01"), list[Exception](), 0
+    source, pipe = map(open, os.pipe(), ("rb", "wb"))
+    threading.Thread(target=feed, daemon=True).start()
+    try:
+        with source, pysam.AlignmentFile(source, check_sq=False) as reads:
+            for read in reads:
+                done += 1
+                if not (read.is_secondary or read.is_supplementary):
+                    name = f"{read.query_name}{('/1', '/2')[read.is_read2] * read.is_paired}"
+                    letters = read.get_forward_sequence() or ""
+                    scores = (read.query_qualities_str or "")[:: -1 if read.is_reverse else 1]
+                    yield encode(f"@{name}\n{letters}\n+\n{scores or '!' * len(letters)}\n")
+    except (OSError, ValueError):
+        cause = f"it is cut short, or no valid {'BAM' if is_bam else 'SAM'}"
+        faults.insert(0, _refusal(f"{stream.name}, record {done + 1}", cause))
+    if faults:
+        raise faults[0]

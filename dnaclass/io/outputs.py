@@ -7,6 +7,7 @@ writes the same output removes it.
 import contextlib
 import fcntl
 import glob
+import io
 import os
 import shutil
 import stat
@@ -147,6 +148,13 @@ def _packed(file: IO[bytes], extension: str, in_blocks: bool) -> IO[bytes]:
     from xopen import xopen
 
     return xopen(file, "wb", level, threads=0, format=extension[1:])
+
+
+def gzip_member(data: bytes | memoryview) -> bytes:
+    """Members in a row are one gzip file, so each thread can pack its own."""
+    with _packed(member := io.BytesIO(), ".gz", in_blocks=False) as file:
+        file.write(data)
+    return member.getvalue()
 
 
 @contextlib.contextmanager

@@ -10,7 +10,13 @@ from itertools import chain
 from dnaclass.errors import DnaclassError, some
 from dnaclass.io import stream as streams
 from dnaclass.io.batch import Batch, SequenceBatch
-from dnaclass.io.biopython import biopython_format, read_flatfile, read_whole
+from dnaclass.io.biopython import (
+    SAM_START,
+    biopython_format,
+    read_flatfile,
+    read_whole,
+    sam_to_fastq,
+)
 from dnaclass.io.cells import is_number
 from dnaclass.io.contest import numbered_to_fasta
 from dnaclass.io.fastx import read_fastx
@@ -28,9 +34,7 @@ _FIRST_RECORD = regex(
 )
 _BARE_BASES = regex(_LINE_START + rb"(?:%b[- \t]*){8,}(?:[\r\n]|\Z)" % _CODE)
 _OTHER_FORMATS = {
-    (b"BAM\x01", b"CRAM", b"@HD\tVN:", b"@SQ\tSN:"): (
-        "an alignment (BAM, SAM or CRAM). Convert it with `samtools fastq`"
-    ),
+    (b"CRAM",): "CRAM. Convert it with `samtools fastq`",
     (b"\xd0\xcf\x11\xe0",): "an old or locked spreadsheet or document. Save it as .xlsx or CSV",
     (b"%PDF", b"{\\rtf"): "a formatted document. Save it as plain text",
 }
@@ -92,6 +96,8 @@ def _as_text(source: Source, stream: Stream) -> Stream:
 
 def _batches(source: Source, given: Stream) -> tuple[Iterator[Batch], str]:
     """The batches, and what to say if there are none."""
+    if SAM_START.match(given.head):
+        given = Stream.of_chunks(given.name, sam_to_fastq(given))
     stream = given if biopython_format(given.head) == "abi" else _as_text(source, given)
     empty = "it is empty. Check the step that made it"
     if not stream.head.strip() and stream.head_is_all:
@@ -139,8 +145,8 @@ def _sequence_batches(
         )
     if not first:
         raise DnaclassError(
-            f"{stream.name} holds neither sequences (FASTA, FASTQ, GenBank, EMBL, an alignment) "
-            "nor a table of numbers or sequences (CSV, TSV, Excel). Check the file name."
+            f"{stream.name} holds neither sequences (FASTA, FASTQ, GenBank, EMBL, BAM, an "
+            "alignment) nor a table of numbers or sequences (CSV, TSV, Excel). Check the file name."
         )
     if first["flat"]:
         return read_flatfile(stream, first.start("flat"))

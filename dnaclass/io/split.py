@@ -1,9 +1,10 @@
-"""Write records as they were read into several files: one for each class, or consecutive shards."""
+"""Write records as they were read into files: one for each class, those chosen, or shards."""
 
 import contextlib
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import groupby, islice
@@ -15,8 +16,12 @@ from dnaclass.errors import DnaclassError
 from dnaclass.io.batch import Batch
 from dnaclass.io.outputs import (
     abandoned_drafts,
+    compression,
+    gzip_member,
+    named_format,
     new_draft,
     open_output,
+    output_name,
     remove,
     unfinished,
     writing,
@@ -24,10 +29,11 @@ from dnaclass.io.outputs import (
 from dnaclass.io.pairs import read_mates
 from dnaclass.io.reader import read
 from dnaclass.io.stream import Source
-from dnaclass.io.texts import CR, LF
-from dnaclass.runtime.arrays import BATCH_CELLS, Ints, groups_of
+from dnaclass.io.texts import CR, LF, Texts
+from dnaclass.runtime.arrays import BATCH_CELLS, Bytes, Flags, Ints, groups_of
 from dnaclass.runtime.lazy import regex
 from dnaclass.runtime.process import progress
+from dnaclass.settings import require
 
 _HELD_BYTES = 32 << 20
 _MAX_NAME_BYTES = 120
@@ -52,6 +58,26 @@ def file_names(classes: Sequence[str]) -> list[str]:
     return names[1:] + names[:1]
 
 
+class _Joints:
+    """What goes before each stretch of a file's records: a table's header, or a line end."""
+
+    def __init__(self) -> None:
+        self._kind: tuple[str, bytes] | None = None
+        self._lacking = b""
+
+    def before(self, batch: Batch, records: Bytes) -> bytes:
+        joint = self._lacking if self._kind else batch.preamble
+        kind = batch.extension, batch.preamble.strip()
+        if self._kind not in (None, kind):
+            raise DnaclassError(
+                f"{batch.source} has other columns or another format than the input before it. "
+                "Give it a run of its own."
+            )
+        self._kind = kind
+        self._lacking = b"\n" if len(records) and records[-1] not in (LF, CR) else b""
+        return joint
+
+
 class SplitWriter:
     """Holds records in memory and appends them in turn, so one file is open at a time."""
 
@@ -59,8 +85,7 @@ class SplitWriter:
         self._folder, self._names = folder, names
         self._held: dict[str, list[bytes | memoryview]] = {}
         self._held_bytes = 0
-        self._preambles: dict[str, bytes] = {}
-        self._unterminated: set[str] = set()
+        self._joints: dict[str, _Joints] = defaultdict(_Joints)
 
     def write(self, mates: Sequence[Batch], classes: Ints) -> None:
         """`mates` is one batch, or the two of paired reads."""
@@ -73,24 +98,12 @@ class SplitWriter:
         verbatim = batch.verbatim()
         for index, rows in groups_of(classes):
             name = self._names[index] + suffix + batch.extension
-            parts = self._held.setdefault(name, [])
-            if name not in self._preambles:
-                self._preambles[name] = batch.preamble
-                parts.append(batch.preamble)
-            elif self._preambles[name].strip() != batch.preamble.strip():
-                raise DnaclassError(
-                    f"{batch.source} has other columns than the table before it. Split it alone."
-                )
-            if name in self._unterminated:
-                self._unterminated.remove(name)
-                parts.append(b"\n")
             raw = verbatim[rows]
             # A lone record may be a chromosome, which is not worth a copy.
             records = raw.data[raw.starts[0] : raw.ends[0]] if len(raw) == 1 else raw.joined()
-            parts.append(records.data)
+            joint = self._joints[name].before(batch, records)
+            self._held.setdefault(name, []).extend([joint, records.data])
             self._held_bytes += len(records) if len(raw) > 1 else batch.held_bytes
-            if records[-1] not in (LF, CR):
-                self._unterminated.add(name)
 
     def flush(self) -> None:
         for name, parts in self._held.items():
@@ -132,6 +145,35 @@ def _clear_debris(folder: str) -> None:
             for name in set(moved).intersection(os.listdir(folder)):
                 os.unlink(os.path.join(folder, name))
         remove(draft)
+
+
+class RecordWriter:
+    """One file of chosen records. Threads may `render` at once, which is where gzip is done."""
+
+    def __init__(self, path: str, stack: ExitStack) -> None:
+        require(
+            named_format(path) in (None, "sequences", "tsv", "csv"),
+            f"{path} cannot be written: records keep their format, but BAM and SAM become FASTQ",
+        )
+        is_gzip = compression(path) == ".gz"
+        self._file = stack.enter_context(open_output(path, compress=not is_gzip))
+        self._pack = gzip_member if is_gzip else bytes
+        self._name, self._joints = output_name(path), _Joints()
+        self._file.write(self._pack(b""))  # an empty file is no gzip
+
+    def render(self, mates: Sequence[Batch], rows: Flags) -> tuple[Batch, Bytes, bytes]:
+        """Two mates take turns."""
+        raw, *seconds = (batch.verbatim()[rows] for batch in mates)
+        if seconds:
+            turns = np.arange(2 * len(raw)).reshape(2, -1).T.ravel()
+            raw = Texts.concatenate([raw, *seconds])[turns]
+        return mates[0], (records := raw.joined()), self._pack(records.data)
+
+    def write(self, batch: Batch, records: Bytes, packed: bytes) -> None:
+        joint = self._joints.before(batch, records)
+        with writing(self._name):
+            self._file.writelines([joint and self._pack(joint), packed])
+            self._file.flush()  # a full disk must show before the other mate's file is in place
 
 
 def write_shards(mates: Sequence[Source], folder: str, count: int) -> None:

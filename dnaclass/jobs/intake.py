@@ -135,11 +135,15 @@ class Intake:
         counts = np.pad(self._counts, (0, len(names) - len(self._counts)))
         present = sorted(np.flatnonzero(counts).tolist(), key=names.__getitem__)
         classes = [names[code] for code in present]
-        if len(classes) < 2:
+        is_index = options.methods == ["matches"] or options.task == "genomes"
+        may_be_one = self.has_sequences and (is_index or (options.auto and not options.task))
+        if len(classes) < 2 - may_be_one:
             raise DnaclassError(
                 f"training needs two classes or more, but {self._labeller.reading} gave "
                 f"{'only ' + classes[0] if classes else 'none'} with usable records. Add labelled "
                 "records of another class, or name the labels with --labels or --label-regex."
+                + " To index one genome, give --task genomes."
+                * self.has_sequences
             )
         if self._groups and self._ungrouped == counts.sum():
             raise DnaclassError(

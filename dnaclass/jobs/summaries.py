@@ -1,23 +1,28 @@
-"""What is gathered from a run's calls beside its rows: counts, lists of answers, warnings."""
+"""What is gathered from a run's calls beside its rows: records, counts, answers, warnings."""
 
 import logging
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from dnaclass.errors import clipped, counted
+from dnaclass.errors import UsageError, clipped, counted, some
+from dnaclass.io.folders import each_file
+from dnaclass.io.outputs import refuse_overlap
+from dnaclass.io.split import RecordWriter
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts
 from dnaclass.jobs.calls import Calls
 from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.work import Done
 from dnaclass.learning.classifier import Classifier
-from dnaclass.runtime.arrays import Ints
+from dnaclass.runtime.arrays import Flags, Ints, row_slices
 from dnaclass.runtime.lazy import bundle
-from dnaclass.settings import UNCLASSIFIED
+from dnaclass.settings import UNCLASSIFIED, require
 
 log = logging.getLogger("dnaclass")
 
@@ -49,6 +54,73 @@ def poured(
         del done, prepared  # a chromosome must be free to go before the next is read
     for sink in sinks:
         sink.finish()
+
+
+def filter_records(
+    job: Classification, sources: Sequence[Source], keep: Any, drop: Any, output: Any
+) -> dict[str, int]:
+    """Each of the last three is one value or several."""
+    keep, drop, output = (
+        [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+        for given in (keep, drop, output or "-")
+    )
+    options, counts = job.options, np.zeros(2, np.int64)
+    require(bool(keep) != bool(drop), "give either --keep CLASS or --drop CLASS")
+    require(not (options.window or options.per_file), "filter takes whole records, one by one")
+    require(all(source.batches is None for source in sources), "filter needs records in files")
+    require(
+        len(output) in (1 + (options.paired and len(sources) > 1), 1 + options.paired),
+        "give -o twice for --paired R1 R2, and once for single reads",
+    )
+    refuse_overlap(output, [source.path for source in each_file(sources)])
+    is_named = np.any([_under(name, job.names) for name in keep or drop], axis=0)
+
+    def rendered(calls: Calls) -> tuple[Ints, list[Any]]:
+        is_hit = is_named[calls.classes]
+        if drop and options.min_confidence is None:
+            is_hit |= _could_be(is_named[: len(job.model.classes)], calls)
+        rows = is_hit if keep else ~is_hit
+        mates = [calls.batches] if len(writers) == 1 else [[each] for each in calls.batches]
+        parts = [writer.render(own, rows) for writer, own in zip(writers, mates, strict=True)]
+        return np.bincount(rows, minlength=2), parts
+
+    with ExitStack() as stack:
+        writers = [RecordWriter(path, stack) for path in output]
+        for found, parts in poured(job, sources, weaker_bins(job), rendered):
+            counts += found
+            for writer, part in zip(writers, parts, strict=True):
+                writer.write(*part)
+    return {"kept": int(counts[1]), "dropped": int(counts[0])}
+
+
+def _under(name: str, taxa: Sequence[str]) -> Flags:
+    """The taxon that has this name or lineage, and those below it."""
+    wanted = f";{';'.join(map(str.strip, name.strip('; ').split(';')))};"
+    cuts = [f";{taxon};".partition(wanted) for taxon in taxa]
+    lineages = sorted({above + own for above, own, _ in cuts if own})
+    if not lineages:
+        from difflib import get_close_matches
+
+        known = {part.casefold(): part for taxon in taxa for part in taxon.split(";") if part}
+        near = get_close_matches(wanted.split(";")[-2].casefold(), known, 5, 0)
+        raise UsageError(f"the model has no class {name}. Nearest: {some(map(known.get, near))}.")
+    if wanted not in lineages and len(lineages) > 1:
+        shown = " or ".join(each.strip(";") for each in lineages[:5])
+        raise UsageError(f"several taxa are called {name}. Give the lineage, such as {shown}.")
+    meant = wanted if wanted in lineages else lineages[0]
+    return np.array([above + own == meant for above, own, _ in cuts])
+
+
+def _could_be(classes: Flags, calls: Calls) -> Flags:
+    """No class fits better than one of these. A host's read that is left in may get published."""
+    found = calls.predictions
+    fits = classes[found.nearest]
+    tied = np.flatnonzero(found.tied & ~fits)
+    for part in row_slices(len(tied), len(classes)):
+        shares = found.probabilities(tied[part])
+        fits[tied[part]] = np.isclose(shares.max(1, where=classes, initial=0), shares.max(1))
+    fits &= found.nearest >= 0
+    return fits if found.is_outlier is None else fits & ~found.is_outlier
 
 
 class ClassCounts:

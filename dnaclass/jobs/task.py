@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dnaclass.errors import DnaclassError
 from dnaclass.learning.dataset import Labelled, TrainingSet
 from dnaclass.learning.facts import Note
 from dnaclass.learning.fitting import fit_searched
@@ -25,6 +26,11 @@ def fit_auto(
     labelled: Labelled, options: TrainOptions, outlier_rate: Callable[[TrainingSet], float]
 ) -> tuple[TrainingSet, dict[str, Fit]]:
     def fitted(task: str, reason: str, data: TrainingSet) -> tuple[TrainingSet, dict[str, Fit]]:
+        if task != "genomes" and len(data.classes) == 1:
+            raise DnaclassError(
+                f"training needs two classes or more, but there is only {data.classes[0]}, which "
+                "is not plainly a genome. Add another class, or give --task genomes."
+            )
         data.notes.insert(0, Note(f"Task: {task}, {reason}."))
         if task == "patterns":
             candidates = [c for trainer in searched_trainers() for c in trainer.candidates(data)]
