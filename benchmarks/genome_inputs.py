@@ -11,7 +11,15 @@ from Bio import SeqIO
 from xopen import xopen
 
 from benchmarks.processes import THREADS, Command, one_after_another, run, system_program
-from benchmarks.sequences import Record, Source, read_fasta, reverse_half, wrap, write_fasta
+from benchmarks.sequences import (
+    COMPLEMENT,
+    Record,
+    Source,
+    read_fasta,
+    reverse_half,
+    wrap,
+    write_fasta,
+)
 from benchmarks.sources import RAGOUT, SPECIES, TRAINING_STRAINS, genomes
 from benchmarks.workspace import generated, require
 
@@ -36,6 +44,7 @@ LETTERS = np.frombuffer(b"ACGT", np.uint8)
 CODES = np.searchsorted(LETTERS, np.arange(256))
 LARGE_GENOME = 5_000_000
 BASES_PER_CHUNK = 15_000_000
+HOST_SHARE, INSERT, MATE = 0.6, 400, 150
 
 Genomes = Iterator[tuple[str, list[tuple[str, bytes]]]]  # each class with its titled records
 
@@ -86,6 +95,7 @@ REFERENCES: dict[str, Callable[..., Genomes]] = {
     "drafts": lambda: from_files(TRAINING_STRAINS | DRAFTS),
     "strains": lambda: from_files(STRAINS),
     "related": related,
+    "host": lambda: iter([("host", [("chrX", unrelated("human").bases.tobytes())])]),
     "large": lambda count: large(int(count)),
 }
 
@@ -151,6 +161,29 @@ def reads(path: Path, kind: str, count: int, length: int, error_rate: float) -> 
     write_fasta(path, records())
 
 
+@generated("genome-pairs-with-host-{}")
+def host_pairs(folder: Path, count: int) -> None:
+    """`1.fq` and `2.fq`, with 0.5% errors. An ID starts with `host` or with `other`."""
+    folder.mkdir()
+    rng, others = np.random.default_rng(count), [source for _, source in origins("others")]
+    sources, shares = [unrelated("human"), *others], [(1 - HOST_SHARE) / len(others)] * len(others)
+    each, qualities = BASES_PER_CHUNK // INSERT, np.frombuffer(b"F:,", np.uint8)
+    with (folder / "1.fq").open("wb") as one, (folder / "2.fq").open("wb") as two:
+        for first in range(0, count, each):
+            sizes = rng.multinomial(min(each, count - first), [HOST_SHARE, *shares])
+            cuts = [source.cut(rng, n, INSERT) for source, n in zip(sources, sizes, strict=True)]
+            inserts = np.vstack(cuts)[order := rng.permutation(sizes.sum())]
+            reverse_half(rng, inserts)
+            names = [b"host" if row < sizes[0] else b"other" for row in order]
+            for out, strand in (one, inserts), (two, COMPLEMENT[inserts[:, ::-1]]):
+                bases = substituted(rng, strand[:, :MATE], 0.005)
+                scores = rng.choice(qualities, bases.shape, p=[0.9, 0.07, 0.03])
+                out.writelines(
+                    b"@%b%d\n%b\n+\n%b\n" % (name, first + row, bases[row].data, scores[row].data)
+                    for row, name in enumerate(names)
+                )
+
+
 @generated("genome-reads-pacbio-{}.fasta")
 def pacbio_reads(path: Path, count: int) -> None:
     """Real reads of E. coli. The file's first ones are skipped: they served to choose constants."""
@@ -192,6 +225,6 @@ def kraken_database(folder: Path, name: str) -> None:
     run(kraken_build(name, folder))
 
 
-def kraken(name: str, path: Path) -> Command:
+def kraken(name: str, *arguments: str | Path) -> Command:
     program = system_program("kraken2", "kraken2")
-    return (program, "--db", kraken_database(name), "--threads", THREADS, path)
+    return (program, "--db", kraken_database(name), "--threads", THREADS, *arguments)

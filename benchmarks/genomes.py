@@ -2,14 +2,26 @@
 
 import argparse
 import functools
+import sys
+from collections import Counter
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from xopen import xopen
 
 from benchmarks import genome_inputs as inputs
-from benchmarks.processes import Command, Cost, measure, output_lines, run
+from benchmarks.processes import (
+    Command,
+    Cost,
+    measure,
+    one_after_another,
+    output_lines,
+    run,
+    shell_text,
+)
 from benchmarks.product import Model, classified, threaded
 from benchmarks.report import Report, add_timing_options, goal_cells, option_parser, verdict
 from benchmarks.sequences import read_labelled
@@ -18,6 +30,7 @@ from benchmarks.workspace import scratch_folder
 READS = 100_000
 TIMED_READS = 4_000_000
 LARGE_CLASSES = 200
+HOST_PAIRS = 1_000_000
 RELATIVES = ("E_coli", "K_pneumoniae")
 NO_CLASS = "unclassified"
 
@@ -203,6 +216,55 @@ def report_large(report: Report, options: argparse.Namespace) -> None:
                 cells["dnaclass"] = shown(*measure([command], options.repeats))
 
 
+def pairs_in(path: Path) -> Counter[bool]:
+    """By whether they are the host's."""
+    with xopen(path, "rb") as lines:
+        return Counter(line.startswith(b"@host") for line in islice(lines, 0, None, 4))
+
+
+def host_removers(mates: list[Path], out: list[Path]) -> dict[str, Callable[[], Command]]:
+    """Both write `out` with `.gz` added. Kraken 2 cannot, so our compressor follows it."""
+
+    def ours() -> Command:
+        model = out[0].with_name("host.dnaclass")
+        run(threaded("train", "--task", "genomes", *inputs.reference_files("host"), "-o", model))
+        outputs = ("-o", f"{out[0]}.gz", "-o", f"{out[1]}.gz")
+        return threaded("filter", "-m", model, "--drop", "host", "--paired", *mates, *outputs)
+
+    def kraken() -> Command:
+        outputs = ("--output", "-", "--unclassified-out", out[0].with_name("out#.fq"))
+        one, two = (shell_text((sys.executable, "-m", "isal.igzip", "-1f", path)) for path in out)
+        pack = ("sh", "-c", f"{one} & {two} && wait $!")
+        return one_after_another(inputs.kraken("host", *outputs, "--paired", *mates), pack)
+
+    return {"dnaclass": ours, "Kraken 2": kraken}
+
+
+def report_host_removal(report: Report, options: argparse.Namespace) -> None:
+    if not report.wants(title := "genomes: remove the host from 1M pairs, 60% human, to gzip"):
+        return
+    with report.row(title) as cells, scratch_folder() as scratch:
+        mates = sorted(inputs.host_pairs(round(HOST_PAIRS * options.scale)).glob("*.fq"))
+        given, out = pairs_in(mates[0]), [Path(scratch, f"out_{mate}.fq") for mate in (1, 2)]
+        tools, commands, mistakes = host_removers(mates, out), {}, {}
+        for tool in list(tools)[: 1 if options.no_peers else None]:
+            with report.attempt(cells, tool):
+                run(command := tools[tool]())  # this also fills the caches
+                kept = pairs_in(Path(f"{out[0]}.gz"))
+                commands[tool], mistakes[tool] = command, (kept[True], given[False] - kept[False])
+        costs = measure([*commands.values()], min(options.repeats, 3))
+        for (tool, (left, lost)), cost in zip(mistakes.items(), costs, strict=True):
+            cells[tool] = (
+                f"{shown(cost)}, {cost.cpu_seconds:.1f} CPU s; {left:,} of {given[True]:,} host "
+                f"pairs left, {lost:,} of {given[False]:,} others lost"
+            )
+        if len(costs) == 2:
+            ratio, (left, lost) = costs[1].seconds / costs[0].seconds, mistakes["dnaclass"]
+            cells.update(goal_cells(ratio, 5, 10, "{}x"), Ratio=f"{ratio:.1f}x")
+            is_met = max(left / given[True], lost / given[False]) <= 1e-4
+            cells["Target"] += "; 1 in 10,000 of each" + verdict(is_met)
+
+
 def report_speed(report: Report, options: argparse.Namespace) -> None:
     """`options` has `repeats`, `scale` and `no_peers`."""
     report.table("Work", "dnaclass", "Kraken 2", "Ratio", "Target", "Aim")
@@ -216,6 +278,7 @@ def report_speed(report: Report, options: argparse.Namespace) -> None:
             theirs = functools.partial(inputs.kraken_build, "five", Path("database"))
             race(training("five", Path("model")), theirs, (1, 3), report, options, cells)
     report_large(report, options)
+    report_host_removal(report, options)
 
 
 def main() -> None:

@@ -25,6 +25,7 @@ class CommandError(Exception):
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float = 0.0
 
 
 def system_program(name: str, package: str) -> str:
@@ -58,7 +59,7 @@ def run(command: Command, output: Path = Path(os.devnull)) -> Cost:
         folder.mkdir()
         start = time.perf_counter()
         result = subprocess.run(
-            [timer, "--format=%M", f"--output={peak}", *map(str, command)],
+            [timer, "--format=%M %U %S", f"--output={peak}", *map(str, command)],
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=subprocess.PIPE,
@@ -70,14 +71,19 @@ def run(command: Command, output: Path = Path(os.devnull)) -> Cost:
         # kmertools reports its failures with status 0.
         if result.returncode or re.search("^Error:", stderr, re.MULTILINE):
             raise CommandError(f"{shell_text(command)}\nstatus {result.returncode}\n{stderr}")
-        return Cost(seconds, int(peak.read_text()) * 1024 / 1e6)
+        kibibytes, user, system = map(float, peak.read_text().split())
+        return Cost(seconds, kibibytes * 1024 / 1e6, user + system)
 
 
 def measure(commands: list[Command], repeats: int) -> list[Cost]:
     """Each one's median time and highest peak. They take turns, so a slow spell hits all alike."""
     rounds = [[run(command) for command in commands] for _ in range(repeats)]
     return [
-        Cost(statistics.median(c.seconds for c in costs), max(c.megabytes for c in costs))
+        Cost(
+            statistics.median(c.seconds for c in costs),
+            max(c.megabytes for c in costs),
+            statistics.median(c.cpu_seconds for c in costs),
+        )
         for costs in zip(*rounds, strict=True)
     ]
 

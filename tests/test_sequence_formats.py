@@ -14,12 +14,13 @@ import tracemalloc
 import warnings
 from pathlib import Path
 
+import pysam
 import pytest
 from Bio import SeqIO, bgzf
 from Bio.Seq import Seq
 from Bio.SeqRecord import SeqRecord
 from command import buffers, call, refusal
-from conftest import DNACLASS, EXTERNAL, needs_external, random_dna, rows, write
+from conftest import DNACLASS, EXTERNAL, needs_external, random_dna, rows, run, write
 from xopen import xopen
 
 import dnaclass
@@ -335,8 +336,9 @@ REFUSED = {
     "chinese prose": (">note\n这些是四月的序列\n", "prose"),
     "prose": ("Dear all\nthe sequences follow soon\n", "neither sequences"),
     "one sentence": ("Dear all, the sequences follow soon.\n", "neither sequences"),
-    "bam": (gzip.compress(b"BAM\x01\0\0"), "samtools fastq"),
-    "sam": ("@HD\tVN:1.6\n", "samtools fastq"),
+    "bam": (gzip.compress(b"BAM\x01\0\0"), "no valid BAM"),
+    "sam": ("@HD\tVN:1.6\nr\t4\t*\t0\t0\t*\t*\t0\t0\tACGT\tII\n", "record 1.*no valid SAM"),
+    "cram": (b"CRAM\x03\0", "samtools fastq"),
     "spreadsheet": (b"PK\x03\x04\x14\0", "spreadsheet"),
     "no first header": ("ACGTRCGTYA\n>b\nACGT\n", "no header"),
     "fastq after fasta": (saved("fasta") + saved("fastq"), r"record 4 \(s3\).*'@'"),
@@ -386,3 +388,51 @@ def test_other_peoples_files_give_biopythons_records(name, format, verdict):
             warnings.simplefilter("ignore")
             parsed = SeqIO.parse(file, "fasta-pearson" if format == "fasta" else format)
             assert records_in(path) == [(each.id, letters(str(each.seq))) for each in parsed]
+
+
+SAM = (
+    "a\t4\t*\t0\t0\t*\t*\t0\t0\tAACG\tABCD\tRG:Z:run\n"
+    "b\t16\tchr1\t5\t60\t5M\t*\t0\t0\tAACGN\tABCDE\n"
+    "b\t256\tchr1\t50\t0\t5M\t*\t0\t0\t*\t*\n"
+    "b\t2048\tchr1\t70\t0\t2M3H\t*\t0\t0\tAA\tAB\n"
+    "c\t77\t*\t0\t0\t*\t*\t0\t0\tGGA\t*\n"
+    "c\t141\t*\t0\t0\t*\t*\t0\t0\t*\t*\n"
+)
+AS_FASTQ = b"@a\nAACG\n+\nABCD\n@b\nNCGTT\n+\nEDCBA\n@c/1\nGGA\n+\n!!!\n@c/2\n\n+\n\n"
+REFERENCE = "@SQ\tSN:chr1\tLN:100\n"
+
+
+def raw_records(path):
+    return b"".join(batch.verbatim().joined().tobytes() for batch in read(Source(path)))
+
+
+def bam_of(records):
+    pysam.view("-b", "-o", "x.bam", write("x.sam", REFERENCE + records), catch_stdout=False)
+    return Path("x.bam").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "header", ["", "@HD\tVN:1.6\n" + REFERENCE, "@RG\tID:run\n", "@PG\tID:x\n", "@CO\tfirst run\n"]
+)
+def test_sam_gives_each_read_once_as_it_was_sequenced(header):
+    assert raw_records(write("reads", header + SAM)) == AS_FASTQ
+    assert raw_records(write("empty", header)) == b""
+
+
+def test_bam_from_a_file_and_a_pipe():
+    bam = bam_of(SAM * 5000)
+    assert raw_records("x.bam") == AS_FASTQ * 5000
+    assert [row["id"] for row in rows(run("features", stdin=bam).stdout)] == 5000 * [
+        *("a", "b", "c/1", "c/2")
+    ]
+
+
+@pytest.mark.parametrize("lost", [28, 40, 1000])
+def test_a_cut_bam_is_refused(lost):
+    bam = bam_of(SAM * 5000)[:-lost]
+    assert re.search("truncated|cut short", refusal("features", write("cut.bam", bam)))
+    assert re.search("truncated|cut short", run("features", stdin=bam, status=1).stderr)
+
+
+def test_a_fastq_header_like_sams_stays_fastq():
+    assert records_in(write("x", "@CO\tsample\nACGT\n+\nIIII\n")) == [("CO", "ACGT")]

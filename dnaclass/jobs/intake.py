@@ -2,19 +2,22 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
+from os.path import isfile
 
 import numpy as np
 
 from dnaclass.errors import DnaclassError, counted, some
 from dnaclass.io import bases
 from dnaclass.io.batch import Batch, SequenceBatch
+from dnaclass.io.outputs import file_stem
 from dnaclass.io.reader import read
 from dnaclass.io.records import Records, fingerprints_of
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts
 from dnaclass.kmers.counting import hold_a_kmer
 from dnaclass.labels.classes import DROPPED, UNLABELLED
-from dnaclass.labels.labeller import Labeller
+from dnaclass.labels.labeller import LabelFinder, Labeller
 from dnaclass.labels.tables import GROUP_NAMES, beside, read_id_list, read_id_table
 from dnaclass.learning.dataset import Labelled, Spool
 from dnaclass.learning.examples import Examples, GroupIndex
@@ -33,6 +36,7 @@ class Intake:
     def __init__(self, sources: Sequence[Source], options: TrainOptions, spool: Spool) -> None:
         self.sources, self.options, self.spool = sources, options, spool
         self._labeller = Labeller(sources, options, "train")
+        self._is_index = options.methods == ["matches"] or options.task == "genomes"
         self._subset = read_id_list(beside(sources, options.subset)) if options.subset else None
         self._unmet = set(self._subset or ())
         self._groups: dict[str, int] = {}
@@ -59,6 +63,7 @@ class Intake:
         if self._space is None:
             self._space, remarks = choose_features(batch, self.options)
             self.notes += map(Note, remarks)
+            self._name_lone_genome(batch)
         ids = batch.identifiers(self.options.id_column)
         labels = self._labeller.label(self.sources[index], batch, ids, self._wanted(batch, ids))
         if (
@@ -80,6 +85,18 @@ class Intake:
         self._dropped_ids = [*self._dropped_ids, *ids[unusable][:6].strings()][:6]
         if (kept := (labels >= 0) & ~unusable).any():
             self._keep(index, records[kept], labels[kept])
+
+    def _name_lone_genome(self, batch: Batch) -> None:
+        """After its file, unless it has labels, which may be the one field after each ID."""
+        source, *others = self.sources
+        if others or not (
+            self._is_index and isinstance(batch, SequenceBatch) and isfile(source.path)
+        ):
+            return
+        has_field = len(batch.headers.string(0).replace("|", " ").split()) == 2
+        if not has_field and LabelFinder(self.options).labels(source, batch) is None:
+            self.sources = [replace(source, label=file_stem(source.path))]
+            self._labeller = Labeller(self.sources, self.options, "train")
 
     def _wanted(self, batch: Batch, ids: Texts) -> Flags:
         if self._subset is None:
@@ -135,9 +152,8 @@ class Intake:
         counts = np.pad(self._counts, (0, len(names) - len(self._counts)))
         present = sorted(np.flatnonzero(counts).tolist(), key=names.__getitem__)
         classes = [names[code] for code in present]
-        is_index = options.methods == ["matches"] or options.task == "genomes"
-        may_be_one = self.has_sequences and (is_index or (options.auto and not options.task))
-        if len(classes) < 2 - may_be_one:
+        may_be_one = self._is_index or (options.auto and not options.task)
+        if len(classes) < (1 if may_be_one and self.has_sequences else 2):
             raise DnaclassError(
                 f"training needs two classes or more, but {self._labeller.reading} gave "
                 f"{'only ' + classes[0] if classes else 'none'} with usable records. Add labelled "

@@ -43,7 +43,8 @@ def fit_auto(
         may_cut = options.task != "amplicons"
         return fitted(options.task, "as asked", TrainingSet(labelled, options, may_cut))
     data = TrainingSet(labelled, options)
-    if labelled.bases <= _LONGEST_MARKER * labelled.records.sum() and not options.fragment:
+    records = labelled.records.sum()
+    if records > 1 and labelled.bases <= _LONGEST_MARKER * records and not options.fragment:
         # A few long records among markers must not have them all cut.
         uncut = TrainingSet(labelled, options, may_cut=False) if data.fragment_length else data
         if (share := amplicons.homologous_share(uncut)) >= _LEAST_HOMOLOGOUS:

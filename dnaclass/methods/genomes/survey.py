@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dnaclass.errors import counted, some
+from dnaclass.errors import some
 from dnaclass.io.texts import Texts
 from dnaclass.kmers.counting import count_kmers, reverse_complements
 from dnaclass.learning.dataset import TrainingSet
@@ -48,7 +48,8 @@ def survey(data: TrainingSet) -> tuple[bool, str]:
         could_be_parts = [each.sum() >= _SMALLEST_CELL and not _are_equal(each) for each in sizes]
         is_one |= _are_of_one_composition(data, is_long & could_be_parts)
     if 2 * is_one.sum() > count:
-        return True, f"since {is_one.sum()} of {counted(count, 'class')} are like one genome each"
+        several = f"{is_one.sum()} of {count} classes are like one genome each"
+        return True, f"since {several if count > 1 else 'the class is like one genome'}"
     matching = _members_match(data, np.array([each.sum() for each in sizes])) & is_long & ~is_one
     if 2 * (is_one | matching).sum() > count:
         return True, f"since held-out sequences match their class in {matching.sum()} of {count}"
