@@ -124,3 +124,9 @@ def test_commands_give_the_same_rows_through_plain_numba():
     assert disabled.stdout == expected and "cached" not in disabled.stderr
     command = f"import sys; sys.argv[1:] = {arguments}; from dnaclass.cli.main import run; run()"
     assert python(BROKEN_LOADER + command, DNACLASS_COMPILE_AFTER="2000").stdout == expected
+
+
+def test_numba_can_check_the_indices_of_helpers(outside_kernel):
+    write("mine.py", Path("mine.py").read_text().replace("extra(1)", "extra(data[1])"))
+    checked = f"import pytest\nwith pytest.raises(IndexError):\n    exec({outside_kernel!r})"
+    python(checked, NUMBA_BOUNDSCHECK="1")

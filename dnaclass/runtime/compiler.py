@@ -1,4 +1,4 @@
-"""Compile a kernel with Numba into an object file that loads without Numba."""
+"""Compile a kernel with Numba: into an object file that loads without Numba, or with `njit`."""
 
 import operator
 from collections.abc import Callable
@@ -12,6 +12,11 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 from dnaclass.runtime.arrays import LANES, find, helpers, lanes, prefetch, put
+
+# Numba's wrapper refers to these for exceptions and allocation, which kernels never use.
+_RUNTIME_PREFIXES = ("numba_", "NRT_", "Py", "_Py")
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
+_registered: set[Callable[..., Any]] = set()
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -73,20 +78,15 @@ def _arithmetic(instruction: str) -> Any:
     return choose
 
 
-def _register_lanes(options: dict[str, Any]) -> None:
-    load, store = intrinsic(_load), intrinsic(_store)
-    overload(lanes, options)(lambda values, start: lambda values, start: load(values, start))
-    overload(put, options)(
-        lambda values, start, vector: lambda values, start, vector: store(values, start, vector)
-    )
-    overload(operator.add, options)(_arithmetic("fadd"))
-    overload(operator.mul, options)(_arithmetic("fmul"))
+_loaded, _stored = intrinsic(_load), intrinsic(_store)
+overload(lanes, _OPTIONS)(lambda values, start: lambda values, start: _loaded(values, start))
+overload(put, _OPTIONS)(
+    lambda values, start, vector: lambda values, start, vector: _stored(values, start, vector)
+)
+overload(operator.add, _OPTIONS)(_arithmetic("fadd"))
+overload(operator.mul, _OPTIONS)(_arithmetic("fmul"))
 
 
-# Numba's wrapper refers to these for exceptions and allocation, which kernels never use.
-_RUNTIME_PREFIXES = ("numba_", "NRT_", "Py", "_Py")
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
-_registered: set[Callable[..., Any]] = set()
 _memchr = numba.types.ExternalFunction("memchr", numba.intp(numba.intp, numba.intc, numba.intp))
 
 
@@ -122,16 +122,25 @@ def _prefetch_row(table: Any, row: Any) -> Any:
 
 overload(find, jit_options=_OPTIONS)(_find_with_memchr)
 overload(prefetch, jit_options=_OPTIONS)(_prefetch_row)
-_register_lanes(_OPTIONS)
+
+
+def _register_helpers() -> None:
+    for helper in set(helpers) - _registered:
+        register_jitable(**_OPTIONS)(helper)
+        _registered.add(helper)
+
+
+def jitted(function: Callable[..., int]) -> Callable[..., int]:
+    """Slow to start, but it needs nothing of LLVM's loader, and can be debugged."""
+    _register_helpers()
+    return numba.njit(nogil=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
 
 
 def object_code(
     function: Callable[..., int], signature: tuple[tuple[str, int], ...], name: str, machine: Any
 ) -> tuple[bytes, list[str]]:
     """Code that defines the C function `name`, and the symbols that it names but never calls."""
-    for helper in set(helpers) - _registered:
-        register_jitable(**_OPTIONS)(helper)
-        _registered.add(helper)
+    _register_helpers()
     compiled = _c_function(function, signature)
     module = llvm.parse_assembly(compiled.inspect_llvm())
     module.get_function(compiled.native_name).name = name

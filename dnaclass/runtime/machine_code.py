@@ -7,17 +7,19 @@ count. So the cache holds object files, and loading one needs only LLVM.
 import contextlib
 import ctypes
 import functools
+import importlib.util
 import os
+import sys
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
-
-from dnaclass.runtime.fingerprint import fingerprint, numba_settings, toolchain
 
 Signature = tuple[tuple[str, int], ...]  # each argument's dtype and number of dimensions
 Kernel = Callable[..., int]
@@ -26,6 +28,8 @@ _SCALARS = {"q": ctypes.c_int64, "Q": ctypes.c_uint64, "d": ctypes.c_double, "f"
 _KINDS = {float: "d", np.float64: "d", np.float32: "f", np.uint64: "Q"}  # all else is an int64
 # Object code cannot be stepped through, nor raise an IndexError.
 _DEBUGGING = ("NUMBA_DISABLE_JIT", "NUMBA_BOUNDSCHECK")
+# These say where and on how many threads Numba works, not what code it makes.
+_IDLE_SETTINGS = ("NUMBA_CACHE_DIR", "NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER")
 _loaded: dict[tuple[Kernel, Signature], Kernel | None] = {}  # None: not in the cache
 _engines: list[Any] = []  # each owns the memory that its kernel runs from
 _loading = threading.Lock()
@@ -61,7 +65,7 @@ def _call(compiled: Kernel, signature: Signature, arguments: tuple[Any, ...]) ->
             argument.flags.c_contiguous and argument.dtype.isnative
         ):
             copies.append((argument, passed[-1], passed[-1].tobytes()))
-    result = compiled(*passed)
+    result = int(compiled(*passed))
     for original, copy, before in copies:
         if copy.tobytes() != before:
             original[...] = copy
@@ -90,14 +94,9 @@ def _prepare(function: Kernel, signature: Signature, may_compile: bool) -> Kerne
             f"compiled code cannot be cached with this Numba ({failure}), so large runs are "
             "slower. The results are the same."
         )
-    from dnaclass.runtime.plain_jit import jitted
+    from dnaclass.runtime.compiler import jitted
 
-    return jitted(function)
-
-
-def _name(function: Kernel, signature: Signature) -> str:
-    identity = _build() + repr((signature, numba_settings())).encode() + fingerprint(function)
-    return f"{function.__name__}_{zlib.crc32(identity):08x}{zlib.adler32(identity):08x}"
+    return np.errstate(all="ignore")(jitted(function))  # under NUMBA_DISABLE_JIT, it is Python
 
 
 def _load(name: str, signature: Signature, code: bytes, unused: list[str]) -> Kernel:
@@ -134,12 +133,6 @@ def _machine() -> Any:
     )
 
 
-@functools.cache
-def _build() -> bytes:
-    processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return repr((llvm.get_process_triple(), processor, toolchain())).encode()
-
-
 def _cache_folders() -> list[Path]:
     if chosen := os.environ.get("DNACLASS_CACHE"):
         return [Path(chosen)]
@@ -168,3 +161,78 @@ def _compile(function: Kernel, signature: Signature, name: str) -> tuple[bytes, 
             (folder / f"{name}.kernel").write_bytes(entry)
             break
     return code, unused
+
+
+def _name(function: Kernel, signature: Signature) -> str:
+    """It changes with all that the machine code depends on, found without importing Numba."""
+    identity = _toolchain() + repr((signature, [*_parts(function, [], [])])).encode()
+    return f"{function.__name__}_{zlib.crc32(identity):08x}{zlib.adler32(identity):08x}"
+
+
+@functools.cache
+def _toolchain() -> bytes:
+    """The processor, and all that turns bytecode into code for it, our own part included."""
+    files = [Path(__file__), Path(__file__).with_name("compiler.py"), Path(".numba_config.yaml")]
+    versions = [sys.version, np.__version__, llvmlite.__version__]
+    if (spec := importlib.util.find_spec("numba")) and spec.origin:
+        numba = Path(spec.origin).parent
+        files.append(numba / "_version.py")
+        versions += sorted(name for name in os.listdir(numba.parent) if name.startswith("numba-"))
+    names = (name for name in os.environ if name.startswith("NUMBA_"))
+    settings = sorted((name, os.environ[name]) for name in names if name not in _IDLE_SETTINGS)
+    processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    parts = llvm.get_process_triple(), processor, versions, settings, *map(_content, files)
+    return repr(parts).encode()
+
+
+def _parts(value: Any, names: list[str], seen: list[object]) -> Iterator[object]:
+    """A function's bytecode, with every helper and constant that it reaches, wherever they lie.
+
+    `names` are the attributes that may be taken of `value`.
+    """
+    if isinstance(value, FunctionType) and not _is_library(value.__module__):
+        yield value.__module__, value.__qualname__, seen.index(value) if value in seen else None
+        if value not in seen:
+            seen.append(value)
+            names = _names_in(value.__code__)
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            reached = value.__code__, value.__defaults__, cells, _named(value.__globals__, names)
+            yield from _parts(reached, names, seen)
+    elif isinstance(value, ModuleType):
+        yield value.__name__
+        if not _is_library(value.__name__) and (value, names) not in seen:
+            seen.append((value, names))
+            yield from _parts(_named(vars(value), names), names, seen)
+    elif isinstance(value, CodeType):
+        yield value.co_code, value.co_names, value.co_varnames, value.co_argcount
+        yield from _parts(value.co_consts, names, seen)
+    elif isinstance(value, tuple | list):
+        yield getattr(value, "_fields", len(value))
+        for item in value:
+            yield from _parts(item, names, seen)
+    elif isinstance(value, np.ndarray):
+        yield value.dtype.str, value.shape, value.tobytes()
+    else:
+        yield value.__qualname__ if isinstance(value, FunctionType) else repr(value)
+
+
+def _named(space: dict[str, Any], names: list[str]) -> list[tuple[str, Any]]:
+    return [(name, space[name]) for name in names if name in space]
+
+
+def _names_in(code: CodeType) -> list[str]:
+    """The globals and attributes that the code names."""
+    inner = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return sorted(set(code.co_names).union(*inner))
+
+
+def _is_library(module: str | None) -> bool:
+    """Numba has its own code for these, which their versions stand for."""
+    package = (module or "").partition(".")[0]
+    return package in ("numpy", "numba") or package in sys.stdlib_module_names
+
+
+def _content(path: Path) -> bytes:
+    with contextlib.suppress(OSError):
+        return path.read_bytes()
+    return b""
