@@ -1,83 +1,144 @@
-"""How close `profile` comes to the make-up of 90 : 9 : 1 mixtures, half diluted with unknowns."""
+"""How close `profile` and sylph come to the make-up of simulated communities of real genomes."""
 
+import argparse
 import csv
-import itertools
+import sys
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import genome_inputs as inputs
-from benchmarks.genomes import trained
-from benchmarks.processes import output_lines
+from benchmarks.genomes import shown, trained
+from benchmarks.processes import Command, measure, output_lines, run
 from benchmarks.product import threaded
-from benchmarks.report import Report, option_parser, verdict
-from benchmarks.sequences import Record, reverse_half, write_fasta
+from benchmarks.report import Report, add_timing_options, goal_cells, option_parser, verdict
+from benchmarks.sequences import Record, Source, reverse_half, write_fasta
 from benchmarks.workspace import generated
 
-READS = 200_000
-SHARES = (0.45, 0.045, 0.005)
-# The reference, where its classes' reads come from, and a species that it lacks.
+BASES = 45_000_000
+COMMUNITIES = 3  # of each kind
+SYLPH = (sys.executable, Path(__file__).with_name("peer_scripts") / "sylph.py")
+# The reference, the reads' length and error rate, and what else the sample holds.
 SETTINGS = {
-    "the trained strains": ("five", "five", ""),
-    "other strains": ("five", "others", ""),
-    "other strains, draft references": ("drafts", "others", ""),
-    "other strains, with an untrained relative": ("five-K_pneumoniae", "others", "K_pneumoniae"),
+    "other strains": ("five", 150, 0.005, ""),
+    "draft references": ("drafts", 150, 0.005, ""),
+    "an untrained Klebsiella": ("five-K_pneumoniae", 150, 0.005, "K_pneumoniae"),
+    "a 92% relative of an absent species": ("five", 150, 0.005, "relative"),
+    "a gene of an absent species": ("five", 150, 0.005, "gene"),
+    "reads with 3% errors": ("five", 150, 0.03, ""),
+    "long reads with 5% errors": ("five", 5_000, 0.05, "relative"),
 }
 
 
-def members(kind: str, relative: str, turn: int) -> list[str]:
-    """Each species takes each place in turn."""
-    species = [name for name, _ in inputs.origins(kind) if name != relative]
-    return list(itertools.islice(itertools.cycle(species), turn, turn + len(SHARES)))
+def strain_of(species: str, rng: np.random.Generator) -> Source:
+    """One of the genomes that no reference holds."""
+    trained_on = inputs.TRAINING_STRAINS[species]
+    others = sorted(set(trained_on.parent.glob(f"*{trained_on.suffix}")) - {trained_on})
+    return Source([bases for _, bases in inputs.read_fasta(others[rng.integers(len(others))])])
 
 
-@generated("mixture-{}-{}-{}.fasta")
-def mixture(path: Path, kind: str, relative: str, turn: int) -> None:
-    rng, sources = np.random.default_rng(turn), dict(inputs.origins(kind))
-    unknown = [source for _, source in inputs.origins("unrelated")]
-    unknown += [sources[relative]] if relative else []
-    parts = [*zip(map(sources.get, members(kind, relative, turn)), SHARES, strict=True)]
-    parts += [(source, (1 - sum(SHARES)) / len(unknown)) for source in unknown]
-    fragments = np.vstack([source.cut(rng, round(READS * share), 150) for source, share in parts])
-    reverse_half(rng, fragments)
-    fragments = rng.permutation(inputs.substituted(rng, fragments, 0.005))
-    write_fasta(path, (Record(f"r{n}", "", piece.tobytes()) for n, piece in enumerate(fragments)))
+def members(setting: str, seed: int) -> Iterator[tuple[str, Source, int]]:
+    """Each one's class, genome and reads: three common or scarce, one of 30 to 300 reads."""
+    (_, length, _, other), rng = SETTINGS[setting], np.random.default_rng(seed)
+    *present, absent = rng.permutation([name for name in inputs.SPECIES if name != other])
+    counts = BASES / length * 0.6 * rng.dirichlet(np.ones(len(present) - 1))
+    for species, count in zip(present, [*counts + 30, 30 * 10 ** rng.random()], strict=True):
+        yield str(species), strain_of(species, rng), round(count)
+    genome, count = strain_of(absent, rng).bases, BASES // length // 5
+    if other == "relative":  # genes differ at rates of their own
+        genes = np.array_split(genome, len(genome) // 1_000)
+        genes = [inputs.substituted(rng, each, min(0.5, rng.gamma(4, 0.02))) for each in genes]
+        yield "", Source([np.concatenate(genes).tobytes()]), count
+    elif other == "gene":
+        start = rng.integers(len(genome) - 10_000)
+        yield "", Source([genome[start : start + 10_000].tobytes()]), count // 20
+    elif other:
+        yield "", strain_of(other, rng), count
+    yield "", inputs.unrelated(rng.choice(list(inputs.UNRELATED))), count
 
 
-def measured(reference: str, kind: str, relative: str) -> dict[str, str]:
-    errors, counted_errors, absent = [], [], [0.0]
-    for turn in range(5 - bool(relative)):
-        truth = dict(zip(members(kind, relative, turn), SHARES, strict=True))
-        command = threaded("profile", "-m", trained(reference).path, mixture(kind, relative, turn))
-        rows = {row["class"]: row for row in csv.DictReader(output_lines(command), delimiter="\t")}
-        for name, share in truth.items():
-            row = rows.pop(name, {"share": 0, "records": 0})
-            errors.append(abs(float(row["share"]) / share - 1))
-            counted_errors.append(abs(int(row["records"]) / READS / share - 1))
-        absent += [float(row["share"]) for name, row in rows.items() if name != "unclassified"]
-    within = sum(error <= 0.05 for error in errors)
-    return {
-        "Within 5%": f"{within} of {len(errors)}",
-        "Mean error": f"{np.mean(errors):.1%}",
-        "Worst": f"{max(errors):.1%}",
-        "Worst by counting": f"{max(counted_errors):.1%}",
-        "Largest absent class": f"{max(absent):.3%}",
-        "Target": "all, and 0.1%" + verdict(within == len(errors) and max(absent) < 0.001),
-    }
+@generated("community-{}-{}.fasta")
+def community(path: Path, number: int, seed: int) -> None:
+    setting, rng, reads = list(SETTINGS)[number], np.random.default_rng(seed), []
+    _, length, errors, _ = SETTINGS[setting]
+    for label, source, count in members(setting, seed):
+        reverse_half(rng, pieces := source.cut(rng, count, length))
+        if length > 150:
+            reads += [(label, inputs.with_indels(rng, piece, errors)) for piece in pieces]
+        else:
+            reads += [(label, piece) for piece in inputs.substituted(rng, pieces, errors)]
+    order = rng.permutation(len(reads))
+    write_fasta(path, (Record(f"r{n}", reads[n][0], reads[n][1].tobytes()) for n in order))
 
 
-def report_accuracy(report: Report) -> None:
-    columns = ["Within 5%", "Mean error", "Worst", "Worst by counting", "Largest absent class"]
-    report.table("Shares of", *columns, "Target")
-    for title, setting in SETTINGS.items():
-        if report.wants(name := f"profile: {title}"):
+@generated("genomes-{}.syldb")
+def sylph_database(path: Path, reference: str) -> None:
+    run((*SYLPH, "sketch", path, *inputs.reference_files(reference)))
+
+
+def profiling(tool: str, reference: str, reads: Path) -> Command:
+    if tool == "sylph":
+        return (*SYLPH, "profile", sylph_database(reference), reads)
+    return threaded("profile", "-m", trained(reference).path, reads)
+
+
+def faults(tool: str, setting: str, seeds: range) -> np.ndarray:
+    """Absent species reported, present ones missed, and the shares' errors in points, summed."""
+    total, number = np.zeros(3), list(SETTINGS).index(setting)
+    for seed in seeds:
+        reads = community(number, len(SETTINGS) * seed + number)
+        truth = Counter(title.partition(" ")[2].strip() for title, _ in inputs.read_fasta(reads))
+        lines = output_lines(profiling(tool, SETTINGS[setting][0], reads))
+        found = {row["class"]: float(row["share"]) for row in csv.DictReader(lines, delimiter="\t")}
+        reported, present = found.keys() - {"unclassified"}, truth.keys() - {""}
+        errors = [abs(found.get(n, 0) - truth[n] / truth.total()) for n in reported | present]
+        total += len(reported - present), len(present - reported), 100 * sum(errors)
+    return total
+
+
+def report_accuracy(report: Report, first_seed: int = 100, has_peers: bool = True) -> None:
+    report.table("Profile: absent / missed / error", "dnaclass", "sylph", "Target")
+    totals = {tool: np.zeros(3) for tool in ["dnaclass", "sylph"][: 1 + has_peers]}
+    for setting in SETTINGS:
+        if report.wants(name := f"profile: {setting}"):
             with report.row(name) as cells:
-                cells.update(measured(*setting))
+                for tool, total in totals.items():
+                    total += (
+                        own := faults(tool, setting, range(first_seed, first_seed + COMMUNITIES))
+                    )
+                    cells[tool] = "{:.0f} / {:.0f} / {:.1f}".format(*own)
+    if has_peers and totals["sylph"].any():
+        with report.row("profile: all") as cells:
+            cells |= {tool: "{:.0f} / {:.0f} / {:.1f}".format(*own) for tool, own in totals.items()}
+            absent, missed, error = totals["dnaclass"]
+            is_met = not absent + missed and 2 * error <= totals["sylph"][2]
+            cells["Target"] = f"0 / 0 / half of sylph's{verdict(is_met)}"
+
+
+def report_speed(report: Report, options: argparse.Namespace) -> None:
+    report.table("Speed", "dnaclass", "sylph", "Ratio", "Target", "Aim")
+    count = int(4_000_000 * options.scale)
+    if report.wants(name := f"profile {count:,} reads"):
+        with report.row(name) as cells:
+            reads = inputs.reads("sample", count, 150, 0.005)
+            commands = [profiling(tool, "five", reads) for tool in ("dnaclass", "sylph")]
+            ours, theirs = measure(commands, options.repeats)
+            ratio = theirs.seconds / ours.seconds
+            cells.update(goal_cells(ratio, 1, 2), Ratio=f"{ratio:.1f}")
+            cells.update(dnaclass=shown(ours), sylph=shown(theirs))
 
 
 def main() -> None:
-    report = Report(option_parser(__doc__, peers=False).parse_args().only)
-    report_accuracy(report)
+    parser = option_parser(__doc__)
+    add_timing_options(parser, 3)
+    parser.add_argument("--seed", type=int, default=100, help="those below 100 served the design")
+    options = parser.parse_args()
+    report = Report(options.only)
+    report_accuracy(report, options.seed, not options.no_peers)
+    if not options.no_peers:
+        report_speed(report, options)
     report.finish()
 
 

@@ -16,6 +16,7 @@ CHOICES = {
     "covariance": ("class", "pooled"),
     "estimator": ("moment", "mle", "t", "mve"),
     "missing": ("error", "omit"),
+    "value": ("share", "records", "abundance"),
 }
 # The simplest first: this order breaks ties between methods.
 TEXTBOOK_METHODS = ("euclid", "fisher", "lda", "mahalanobis", "qda")
@@ -84,7 +85,9 @@ class TrainOptions(LabelOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name, choices in CHOICES.items():
-            require(getattr(self, name) in (*choices, None), f"--{name} takes {'|'.join(choices)}")
+            require(
+                getattr(self, name, None) in (*choices, None), f"--{name} takes {'|'.join(choices)}"
+            )
         self.ks = kmer_lengths(self.k, MAX_K)
         self.patterns = [_checked_pattern(pattern) for pattern in listed(self.gapped)]
         self.binned_ks = _binned_lengths(self.positional)

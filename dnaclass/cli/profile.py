@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 @section(
     "Output",
     shared.formats("kraken"),
-    flag("--wide", help="The shares alone: a row for each class, a column for each sample."),
+    flag("--wide", help="A row for each class, and a column for each sample."),
+    shared.choice("value", "What the cells of --wide hold. Default: share."),
     shared.no_header,
 )
 @section(

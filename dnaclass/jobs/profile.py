@@ -1,5 +1,6 @@
 """What each sample consists of."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -26,12 +27,15 @@ from dnaclass.jobs.work import Job, run_jobs
 from dnaclass.learning.predictor import Abundances, Pool, Profiler
 from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Floats, Ints, Rows
-from dnaclass.settings import ClassifyOptions
+from dnaclass.settings import CHOICES, ClassifyOptions, require
 from dnaclass.taxonomy.tree import NO_TAXON
 
+_COVERAGE = ["depth", "breadth", "identity", "abundance"]
 _SHARE_DIGITS = 9  # so that thousands of them still sum to 1
 _MOST_WIDE_CELLS = 100_000_000
 _FIRST_MATE = re.compile(r"[._-]R?1(_001)?$")
+
+log = logging.getLogger("dnaclass")
 
 
 @dataclass(kw_only=True)
@@ -42,13 +46,16 @@ class ProfileOptions:
     rank: int | str | None = None
     paired: bool = False
     wide: bool = False
+    value: str = "share"
     min_confidence: float | None = None
     min_length: int = 0
     keep_outliers: bool = False
     threads: int | None = None
 
     def classifying(self) -> ClassifyOptions:
-        names = (field.name for field in fields(self) if field.name != "wide")
+        require(self.value in CHOICES["value"], f"--value takes {'|'.join(CHOICES['value'])}")
+        require(self.wide or self.value == "share", "--value needs --wide")
+        names = (field.name for field in fields(self) if field.name not in ("wide", "value"))
         return ClassifyOptions(**{name: getattr(self, name) for name in names})
 
 
@@ -61,6 +68,7 @@ class Profile:
     records: Ints
     bases: Ints
     shares: Floats  # NaN in a sample with no records
+    coverage: Floats  # (taxa, 4), in the order of _COVERAGE; NaN where there is none
 
 
 class Profiling:
@@ -73,6 +81,11 @@ class Profiling:
         self._depth = model.taxonomy.depth_of(options.rank) if options.rank else None
         self._inputs = _inputs_by_sample(list(each_file(sources)), options.paired)
         self.samples = list(self._inputs)
+        self._has_coverage = isinstance(self._classification.predictor, Profiler)
+        require(
+            self._has_coverage or options.value != "abundance",
+            "--value abundance needs a model of genomes",
+        )
         if options.wide and "class" in self.samples:
             raise UsageError("--wide has a column `class` already. Name that sample: NAME=PATH.")
 
@@ -80,7 +93,7 @@ class Profiling:
         """All samples pass through one stream, so that small ones still fill the threads."""
         job, predictor = self._classification, self._classification.predictor
         # --keep-outliers asks for a forced choice, which leaves nothing to estimate.
-        is_estimated = isinstance(predictor, Profiler) and not self.options.keep_outliers
+        is_estimated = self._has_coverage and not self.options.keep_outliers
         pools: dict[str, Pool[Abundances]] = {}
 
         def jobs() -> Iterator[Job[tuple[str, Floats, Any]]]:
@@ -97,9 +110,12 @@ class Profiling:
                 counts += own
                 if evidence is not None:
                     pools[sample].add(evidence)
-            amounts = counts[[0, 1, 0]]
+            amounts = np.vstack([counts[[0, 1, 0]], np.zeros((3, len(self.names)))])
             if is_estimated:
-                self._move(amounts, pools.pop(sample).result())
+                self._move(amounts, found := pools.pop(sample).result())
+                for label, remark in found.remarks:
+                    say = log.info if found.amounts.any() else log.warning
+                    say(f"In {sample}, {self.model.taxonomy.own_name(label)} matches {remark}.")
             yield self._profile(sample, amounts, keeps_higher_ranks)
 
     def _measure(
@@ -129,8 +145,11 @@ class Profiling:
         np.logical_and.at(is_shared, found.twins, lineages == lineages[found.twins])
         is_shared = np.where(is_shared.any(axis=1, keepdims=True), is_shared, lineages != NO_TAXON)
         homes = lineages[np.arange(len(lineages)), -1 - is_shared[:, ::-1].argmax(axis=1)]
-        np.add.at(amounts.T, homes, found.amounts.T)
-        amounts[:, -1] -= found.amounts.sum(axis=1)
+        # Depths add up, and weigh the breadths and identities.
+        depth, breadth, identity = np.nan_to_num(found.coverage)
+        moved = np.vstack([found.amounts, depth, depth * breadth, depth * identity])
+        np.add.at(amounts.T, homes, moved.T)
+        amounts[:3, -1] -= found.amounts.sum(axis=1)
 
     def _profile(self, sample: str, amounts: Floats, keeps_higher_ranks: bool) -> Profile:
         if self._depth and not keeps_higher_ranks:
@@ -142,23 +161,32 @@ class Profiling:
         found, estimates = np.flatnonzero(records[:-1]), amounts[2].clip(0).round(6)
         taxa = np.r_[found[np.argsort(-estimates[found], kind="stable")], len(records) - 1]
         shares = estimates[taxa] / (estimates[taxa].sum() or np.nan)
-        return Profile(sample, taxa, records[taxa], bases[taxa], shares)
+        depth = np.where(amounts[3] > 0, amounts[3], np.nan)[taxa]
+        depth[-1] = np.nan
+        coverage = np.column_stack(
+            [depth, *amounts[4:, taxa] / depth, depth / (np.nansum(depth) or 1)]
+        )
+        return Profile(sample, taxa, records[taxa], bases[taxa], shares, coverage)
 
     def columns(self) -> list[Column]:
         classes = Column.choice("class", self.names)
         if self.options.wide:
-            return [classes, Column.reals(self.samples, _SHARE_DIGITS)]
+            digits = 15 if self.options.value == "records" else _SHARE_DIGITS
+            return [classes, Column.reals(self.samples, digits)]
         counts = map(Column.integer, ["records", "bases"])
-        return [Column.text("sample"), classes, *counts, Column.reals(["share"], _SHARE_DIGITS)]
+        shares = Column.reals(["share"], _SHARE_DIGITS)
+        coverage = [Column.reals(_COVERAGE, 6)] * self._has_coverage
+        return [Column.text("sample"), classes, *counts, shares, *coverage]
 
     def values(self, profiles: Sequence[Profile]) -> Iterator[Values]:
         """In the order of `columns`."""
         if self.options.wide:
-            yield shares_by_sample(profiles)
+            yield shares_by_sample(profiles, self.options.value)
             return
         for each in profiles:
             sample = Texts.of([each.sample])[np.zeros(len(each.taxa), np.int64)]
-            yield [sample, each.taxa, each.records, each.bases, each.shares]
+            coverage = [each.coverage] * self._has_coverage
+            yield [sample, each.taxa, each.records, each.bases, each.shares, *coverage]
 
     def kraken_report(self, profile: Profile) -> bytes:
         counts = dict(zip(profile.taxa[:-1].tolist(), profile.records.tolist(), strict=False))
@@ -166,7 +194,7 @@ class Profiling:
         return kraken_report(self.names[:-1], model.taxids, model.ranks, counts, unclassified)
 
 
-def shares_by_sample(profiles: Sequence[Profile], of_bases: bool = False) -> tuple[Ints, Floats]:
+def shares_by_sample(profiles: Sequence[Profile], value: str = "share") -> tuple[Ints, Floats]:
     """The taxa of any sample, the largest first and unclassified last, and (taxa, samples)."""
     taxa = np.unique(np.concatenate([profile.taxa for profile in profiles]))
     if len(taxa) * len(profiles) > _MOST_WIDE_CELLS:
@@ -176,7 +204,12 @@ def shares_by_sample(profiles: Sequence[Profile], of_bases: bool = False) -> tup
         )
     shares = np.zeros((len(taxa), len(profiles)))
     for column, each in zip(shares.T, profiles, strict=True):
-        own = each.bases / (each.bases.sum() or np.nan) if of_bases else each.shares
+        own: Any = {
+            "share": each.shares,
+            "records": each.records,
+            "abundance": np.nan_to_num(each.coverage[:, -1]),
+            "bases": each.bases / (each.bases.sum() or np.nan),
+        }[value]
         column[np.searchsorted(taxa, each.taxa)] = own
         if np.isnan(own[-1]):
             column[:] = np.nan

@@ -87,6 +87,8 @@ class Abundances:
     amounts: Floats  # (3, classes): the records, their bases, and the records with those unseen
     twins: Ints  # for each class: the first that the sample cannot tell from it
     is_whole: Flags  # the class matches enough of the sample to stand for all of it
+    coverage: Floats  # (3, classes): depth, breadth and identity, or NaN
+    remarks: list[tuple[int, str]]  # a class, and what matches it but is left unclassified
 
 
 class Pool(Generic[Pooled]):

@@ -133,7 +133,9 @@ def _predictor(bands: list[Any], usual: int) -> Any:
     scorer, calibration = (bands[0]["state"][key] for key in ("scorer", "calibration"))
     if scorer["tag"] == "matches":
         ancestors = calibration["state"]["ancestors"]
-        return _part("genomes", **scorer["state"], ancestors=ancestors, scoring=_FORMAT_2_SCORING)
+        scorer["state"]["index"]["state"]["pages"] = None
+        state = {"ancestors": ancestors, "scoring": _FORMAT_2_SCORING, "genomes": None}
+        return _part("genomes", **scorer["state"], **state)
     if scorer["tag"] == "references":
         return _part("amplicons", **scorer["state"], calibration=calibration)
     bins = [band["state"] for band in bands]

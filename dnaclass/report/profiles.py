@@ -33,7 +33,7 @@ class ProfileView:
     def draw(self, figure: Figure, label: Label) -> str:
         panels = {"Estimated share of the records": shares_by_sample(self._profiles)}
         if any(p.bases.sum() > _READ_BASES * p.records.sum() for p in self._profiles):
-            panels["Share of the bases"] = shares_by_sample(self._profiles, of_bases=True)
+            panels["Share of the bases"] = shares_by_sample(self._profiles, "bases")
         shown = self._largest(list(panels.values()))
         bars = min(len(self._profiles), _NAMED_SAMPLES)
         height = max(0.8 + _BAR_INCHES * bars, 0.24 * (len(shown) + 3))

@@ -1,7 +1,7 @@
 """Build the index of matches: gather every seed with its class, sort them, and name their sets."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -10,25 +10,26 @@ from dnaclass.io.texts import Texts, as_array
 from dnaclass.methods.genomes.index import (
     ADAPTER,
     FIRST_CLASS,
-    MOST_SETS,
+    SETS_PER_PAGE,
     SLOTS,
     MatchIndex,
     bucket_of,
     fingerprint_of,
+    last_set_of,
 )
-from dnaclass.methods.genomes.syncmers import BASES_PER_SEED, Seeds, seeds_in
-from dnaclass.runtime.arrays import Array, Flags, Ints, Rows, inlined, unsigned
+from dnaclass.methods.genomes.syncmers import BASES_PER_SEED, SIMPLE, Seeds, seeds_in
+from dnaclass.runtime.arrays import Array, Flags, Ints, places_within, unsigned
 from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.process import progress
 from dnaclass.runtime.threads import ordered_map
 
-MOST_CLASSES = 20_000
+MOST_CLASSES = 65_000
 _SEEDS_PER_BUCKET = 9.5  # one seed in 300 then finds its bucket full
 _SEEDS_PER_BIN = 1 << 22  # sorted in well under a second
 _LEAST_BINS = 4
 _FILTER_BITS = 16
-_MOST_MEMBERS = 1 << 22  # of all the sets together
-_SET_BITS = unsigned(MOST_SETS - 1)
+_SET_BITS = unsigned(SETS_PER_PAGE)
+_ARRAY_SEEDS, _ARRAY_BASES = 15, 100  # simple seeds this dense fill most of a short read
 _MIXER = unsigned(0x2545F4914F6CDD1D)
 
 # Draft assemblies hold adapters too, so these belong to no class: Illumina's TruSeq, Nextera and
@@ -47,14 +48,22 @@ def memory_needed(bases: int) -> int:
     return int(bases / BASES_PER_SEED * (8 + 4 * SLOTS / _SEEDS_PER_BUCKET))
 
 
-def entries_of(letters: Texts, labels: Ints, span: int) -> Array:
-    """Each seed's hash with its class's set in the spare bits, sorted. See `joined_letters`."""
-    parts: list[Array] = [np.empty(0, np.uint64)]
+def entries_of(letters: Texts, labels: Ints, span: int) -> Iterator[Seeds]:
+    """Each seed's hash with its class's set in the spare bits. See `joined_letters`."""
     numbers = (labels + FIRST_CLASS).astype(np.uint64)
-    for seeds in seeds_in(letters.data, span, drops_simple=True):
-        entries = np.repeat(numbers, seeds.counts_in(letters)) | seeds.hashes
-        parts.append(entries[_clear_of_adapters(seeds, span)])
-    return _sorted(np.concatenate(parts))
+    for seeds in seeds_in(letters.data, span, marks_simple=True):
+        is_kept = _clear_of_adapters(seeds, span)
+        simple = np.flatnonzero(seeds.hashes & SIMPLE)
+        is_kept[simple] &= _in_arrays(seeds.places[simple])
+        entries = np.repeat(numbers, seeds.counts_in(letters)) | seeds.hashes & ~SIMPLE
+        yield Seeds(seeds.places[is_kept], entries[is_kept])
+
+
+def _in_arrays(places: Ints) -> Flags:
+    """A short repeat is in every genome by chance, but satellites and telomeres are long."""
+    ends = np.searchsorted(places, places + _ARRAY_BASES)
+    is_first = ends - np.arange(len(places)) >= _ARRAY_SEEDS
+    return np.maximum.accumulate(ends * is_first) > np.arange(len(places))
 
 
 @functools.cache
@@ -66,13 +75,13 @@ def _adapter_seeds(span: int) -> tuple[Array, Flags]:
     return hashes, flags
 
 
-def _clear_of_adapters(seeds: Seeds, span: int) -> Rows:
+def _clear_of_adapters(seeds: Seeds, span: int) -> Flags:
     """Beside an adapter lies a barcode, which the reads of any species may carry too."""
     hashes, flags = _adapter_seeds(span)
     suspects = np.flatnonzero(flags.take((seeds.hashes >> (64 - _FILTER_BITS)).view(np.int64)))
     adapters = seeds.places[suspects[np.isin(seeds.hashes[suspects], hashes)]]
     if not len(adapters):
-        return slice(None)
+        return np.ones(len(seeds.places), np.bool_)
     before, after = (np.searchsorted(adapters, seeds.places + side * span) for side in (-2, 2))
     return np.asarray(before == after)
 
@@ -85,23 +94,20 @@ def build_index(
     for part in entries:
         bins.add(part)
     bins.add(_adapter_seeds(span)[0] | unsigned(ADAPTER))
-    parts, sets = bins.emptied(), _Sets(classes)
+    parts, sets, numbered = bins.emptied(), _Sets(classes), []
     progress.begin("Sorting the words", len(parts))
-    for index, part in enumerate(ordered_map(_sorted, parts, threads)):
-        parts[index] = sets.named(part)
+    for grouped in ordered_map(_Groups, (parts.pop(0) for _ in range(len(parts))), threads):
+        numbered.append(sets.numbered(grouped))
         progress.done += 1
     set_starts, set_members = sets.finish()
-    buckets = _empty_buckets(int(sum(map(len, parts)) / _SEEDS_PER_BUCKET) + 1)
-    progress.begin("Filling the index", len(parts))
-    while parts:
-        _fill(parts.pop(0), len(set_starts) - 2, buckets)
+    buckets = _empty_buckets(int(sum(len(each) for each, _ in numbered) / _SEEDS_PER_BUCKET) + 1)
+    pages = np.zeros(buckets.size * (sets.count > SETS_PER_PAGE + 1), np.uint16)
+    progress.begin("Filling the index", len(numbered))
+    while numbered:
+        _fill(*numbered.pop(0), last_set_of(set_starts), buckets, pages)
         progress.done += 1
-    return MatchIndex(span, classes, Paged(buckets), set_starts, set_members)
-
-
-def _sorted(entries: Array) -> Array:
-    entries.sort()
-    return entries
+    paged = Paged(pages) if len(pages) else None
+    return MatchIndex(span, classes, Paged(buckets), set_starts, set_members, paged)
 
 
 def _empty_buckets(count: int) -> Array:
@@ -131,102 +137,86 @@ class _Bins:
         return [self._bins.pop(0)[:size] for size in self._sizes]
 
 
-class _Sets:
-    """Numbers for the sets of classes that share a seed, in the order that they turn up.
+class _Groups:
+    """The distinct seeds of one bin, and the distinct sets of classes that share any of them."""
 
-    Hashes come in no meaningful order, so common sets turn up first. When the numbers run out, a
-    seed gets a wide set: the union of all such sets that start with the same class. That may hide a
-    difference between two classes, but never takes a seed from a class that holds it.
-    """
+    def __init__(self, entries: Array) -> None:
+        entries.sort()
+        self.seeds, members = np.empty_like(entries), np.empty(len(entries), np.uint16)
+        shared, counts = np.empty((4, len(entries) // 2 + 1), np.int64), np.zeros(1, np.int64)
+        self.seeds.resize(_group(entries, self.seeds, members, shared, counts), refcheck=False)
+        self.shared, keys, starts, sizes = shared[:, : counts[0]]
+        self.keys, firsts, self.places = np.unique(keys, return_index=True, return_inverse=True)
+        self.starts, self.sizes, self.members = starts[firsts], sizes[firsts], members
+
+
+class _Sets:
+    """Numbers for the sets of classes that share a seed, in the order that they turn up."""
 
     def __init__(self, classes: int) -> None:
-        self._classes = classes
-        self._keys = np.zeros(2 * MOST_SETS, np.uint64)  # a hash table of sets, like the entries
-        self._starts = np.zeros(MOST_SETS + 1, np.int64)
-        self._members = np.empty(_MOST_MEMBERS, np.uint16)
-        self._wide = np.zeros((classes, classes), np.bool_)
-        self._count = 0  # of the numbered sets, which follow the single classes and the wide sets
+        self._keys = self._numbers = np.empty(0, np.int64)  # sorted by the hash of the members
+        self._sizes = [np.zeros(FIRST_CLASS, np.int64), np.ones(classes, np.int64)]
+        self._members = [np.arange(classes, dtype=np.uint16)]
+        self.count = FIRST_CLASS + classes
 
-    def named(self, entries: Array) -> Array:
-        """From sorted entries, in place: each seed once, with the number of its set."""
-        count = np.array([self._count])
-        kept = _name_sets(
-            entries, self._keys, self._starts, self._members, self._wide, count,
-            np.empty(self._classes + 1, np.int64),
-        )  # fmt: skip
-        self._count = int(count[0])
-        return entries[:kept]
+    def numbered(self, groups: _Groups) -> tuple[Array, Array]:
+        """Each seed with its set's number on its page, and the pages if any is not the first."""
+        places = np.searchsorted(self._keys, groups.keys)
+        new = np.flatnonzero(places == np.searchsorted(self._keys, groups.keys, "right"))
+        self._keys = np.insert(self._keys, places[new], groups.keys[new])
+        self._numbers = np.insert(self._numbers, places[new], self.count + np.arange(len(new)))
+        self.count += len(new)
+        self._sizes.append(sizes := groups.sizes[new])
+        self._members.append(
+            groups.members[np.repeat(groups.starts[new], sizes) + places_within(sizes)]
+        )
+        numbers = self._numbers[np.searchsorted(self._keys, groups.keys)][groups.places]
+        page, number = np.divmod(numbers - 1, SETS_PER_PAGE)
+        groups.seeds[groups.shared] |= (number + 1).astype(np.uint64)
+        pages = np.zeros(len(groups.seeds) * page.any(), np.uint16)
+        pages[groups.shared[page > 0]] = page[page > 0]
+        return groups.seeds, pages
 
     def finish(self) -> tuple[Ints, Array]:
         """The starts and the members. Empty sets make their number a power of two."""
-        wide_owners, wide_members = np.nonzero(self._wide)
-        sizes = np.concatenate([
-            np.zeros(FIRST_CLASS + 1, np.int64),
-            np.ones(self._classes, np.int64),
-            np.bincount(wide_owners, minlength=self._classes),
-            np.diff(self._starts[: self._count + 1]),
-        ])  # fmt: skip
-        sizes = np.pad(sizes, (0, (1 << (len(sizes) - 2).bit_length()) + 1 - len(sizes)))
-        numbered = self._members[: self._starts[self._count]]
-        members = np.concatenate([np.arange(self._classes), wide_members, numbered])
-        return np.cumsum(sizes), members.astype(np.uint16)
+        padding = 1, (1 << (self.count - 1).bit_length()) - self.count
+        return np.cumsum(np.pad(np.concatenate(self._sizes), padding)), np.hstack(self._members)
 
 
 @kernel
-def _name_sets(
-    entries: Array, keys: Array, starts: Ints, members: Array, wide: Flags, count: Ints, group: Ints
-) -> int:
-    index = kept = 0
+def _group(entries: Array, seeds: Array, members: Array, shared: Ints, counts: Ints) -> int:
+    """A seed of several classes is listed in `shared`: its place, and its set's key and members."""
+    index = kept = listed = 0
     while index < len(entries):
-        seed, size = entries[index] & ~_SET_BITS, 0
+        first, seed = entries[index], entries[index] & ~_SET_BITS
+        key, size, last = _MIXER, 0, unsigned(0)
         while index < len(entries) and entries[unsigned(index)] & ~_SET_BITS == seed:
-            number = np.int64(entries[unsigned(index)] & _SET_BITS)
-            if not size or number != group[size - 1]:
-                group[size] = number
-                size += 1
+            number = entries[unsigned(index)] & _SET_BITS
+            if number != last:
+                members[listed + size] = np.int64(number) - FIRST_CLASS & SETS_PER_PAGE
+                key, size, last = (key ^ key >> unsigned(29) ^ number) * _MIXER, size + 1, number
             index += 1
-        number = group[0]
-        if size > 1 and number != ADAPTER:
-            number = np.int64(_number_of(group[:size], keys, starts, members, wide, count))
-        entries[unsigned(kept)] = seed | unsigned(number)
+        seeds[unsigned(kept)] = first
+        if size > 1 and first & _SET_BITS != ADAPTER:
+            seeds[unsigned(kept)], row = seed, shared[:, counts[0]]
+            row[0], row[1], row[2], row[3] = kept, np.int64(key >> unsigned(1)), listed, size
+            counts[0] += 1
+            listed += size
         kept += 1
     return kept
 
 
-@inlined
-def _number_of(
-    group: Ints, keys: Array, starts: Ints, members: Array, wide: Flags, count: Ints
-) -> int:
-    key = _MIXER
-    for number in group:
-        key = (key ^ key >> unsigned(29) ^ unsigned(number)) * _MIXER
-    key &= ~_SET_BITS
-    slot = np.int64(key >> unsigned(32)) & len(keys) - 1
-    while keys[slot]:
-        if keys[slot] & ~_SET_BITS == key:
-            return int(np.int64(keys[slot] & _SET_BITS))
-        slot = slot + 1 & len(keys) - 1
-    new, start = FIRST_CLASS + 2 * len(wide) + count[0], starts[count[0]]
-    if new == MOST_SETS or start + len(group) > len(members):
-        for number in group:
-            wide[group[0] - FIRST_CLASS, number - FIRST_CLASS] = True
-        return int(len(wide) + group[0])
-    for index in range(len(group)):
-        members[start + index] = group[index] - FIRST_CLASS
-    count[0] += 1
-    keys[slot], starts[count[0]] = key | unsigned(new), start + len(group)
-    return int(new)
-
-
 @kernel
-def _fill(entries: Array, last_set: int, buckets: Array) -> int:
+def _fill(entries: Array, own_pages: Array, last_set: int, buckets: Array, pages: Array) -> int:
     bucket, slot = unsigned(len(buckets)), 0
-    for entry in entries:
+    for index, entry in enumerate(entries):
         previous, bucket = bucket, bucket_of(entry, len(buckets))
         slot *= int(bucket == previous)
         while slot < SLOTS and buckets[bucket, slot]:  # the bin before may have begun this bucket
             slot += 1
         if slot < SLOTS:
             buckets[bucket, slot] = fingerprint_of(entry, last_set) | np.uint32(entry & _SET_BITS)
+            if len(own_pages):
+                pages[np.int64(bucket) * SLOTS + slot] = own_pages[index]
             slot += 1
     return 0

@@ -8,7 +8,16 @@ import numpy as np
 from dnaclass.io.stored import Paged, Stored
 from dnaclass.io.texts import Texts
 from dnaclass.methods.genomes.syncmers import SPANS, SPARE_BITS, seeds_in
-from dnaclass.runtime.arrays import Array, Flags, Floats, Ints, inlined, prefetch, unsigned
+from dnaclass.runtime.arrays import (
+    Array,
+    Flags,
+    Floats,
+    Ints,
+    inlined,
+    prefetch,
+    scrambled,
+    unsigned,
+)
 from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import bundle, lazy
 
@@ -16,7 +25,7 @@ SPECIES_IDENTITY = 0.95  # Jain et al. 2018
 SLOTS = 16  # a bucket is one cache line
 # A set is known by its number. Then comes a set for each class alone, and then the others.
 ABSENT, ADAPTER, FIRST_CLASS = range(3)
-MOST_SETS = 1 << SPARE_BITS
+SETS_PER_PAGE = (1 << SPARE_BITS) - 1  # as many as a slot can number
 # A seed covers all but this many bases at each end, so that two lone hits, which may be chance,
 # weigh less than one match as long as both.
 EDGE = 2
@@ -53,6 +62,7 @@ class Hits:
     covered: Ints  # the bases that those seeds cover
     informative: Ints  # for each record: the bases that any seed covers, but an adapter's
     runs: Ints  # in the order of their records
+    markers: list[Ints]  # for each hit among the slots asked for: its slot, record and offset
 
     @property
     def rows(self) -> Ints:
@@ -60,7 +70,9 @@ class Hits:
 
 
 @dataclass
-class MatchIndex(Stored, tag="match-index", keys="span classes buckets set_starts set_members"):
+class MatchIndex(
+    Stored, tag="match-index", keys="span classes buckets set_starts set_members pages"
+):
     """A slot holds some bits of a seed's hash, and below them the number of its set.
 
     A seed has one bucket, so a look-up is one read from memory. The few that found theirs full were
@@ -72,6 +84,7 @@ class MatchIndex(Stored, tag="match-index", keys="span classes buckets set_start
     buckets: Paged  # (buckets, SLOTS) of uint32
     set_starts: Ints  # set i is set_members[set_starts[i]:set_starts[i + 1]]; 2**n sets
     set_members: Array
+    pages: Paged | None  # for each slot, where the sets are more than one page
 
     def __post_init__(self) -> None:
         """Kernels check no index, and stay in bounds whatever the buckets hold."""
@@ -85,7 +98,7 @@ class MatchIndex(Stored, tag="match-index", keys="span classes buckets set_start
             and buckets.shape[1:] == (SLOTS,)
             and len(buckets)
             and sets.bit_count() == 1
-            and FIRST_CLASS < sets <= MOST_SETS
+            and sets > FIRST_CLASS
             and (np.diff(starts, prepend=0, append=len(self.set_members)) >= 0).all()
             and self.set_members.max() < self.classes
         ):
@@ -100,9 +113,8 @@ class MatchIndex(Stored, tag="match-index", keys="span classes buckets set_start
         """Of a seed; the first buckets are a random sample."""
         rows = np.arange(min(256, len(self.buckets.array)))
         slots = self.buckets.need(rows)[rows]
-        return float(
-            self.set_sizes[slots & len(self.set_sizes) - 1].sum() / (slots != 0).sum().clip(1)
-        )
+        sizes = self.set_sizes[slots & last_set_of(self.set_starts)]
+        return float(sizes.sum() / (slots != 0).sum().clip(1))
 
     def holds(self, sets: Ints, labels: Ints) -> Flags:
         """Whether each set has the class beside it."""
@@ -110,27 +122,44 @@ class MatchIndex(Stored, tag="match-index", keys="span classes buckets set_start
         pairs, wanted = pairs + self.set_members, sets * self.classes + labels
         return pairs.take(pairs.searchsorted(wanted), mode="clip") == wanted  # type: ignore[no-any-return]
 
-    def look_up(self, hashes: Array) -> Array:
-        """The number of each seed's set."""
-        buckets, sets = self.buckets.array, np.empty(len(hashes), np.uint16)
+    def look_up(self, hashes: Array) -> tuple[Ints, Ints]:
+        """The number of each seed's set, and its slot unless it is absent."""
+        buckets, sets = self.buckets.array, np.empty(len(hashes), np.int32)
         if not self.buckets.is_whole:
             self.buckets.need(bucket_of(hashes, len(buckets)).astype(np.int64))  # type: ignore[arg-type]
-        _look_up(hashes, buckets, len(self.set_starts) - 2, sets)
-        return sets
+        slots = np.empty(len(hashes), np.int64)
+        _look_up(hashes, buckets, last_set_of(self.set_starts), sets, slots)
+        if self.pages:
+            shared = np.flatnonzero(sets)
+            pages = self.pages.need(slots[shared])[slots[shared]].astype(np.int64)
+            sets[shared] = (sets[shared] + SETS_PER_PAGE * pages) % len(self.set_sizes)
+        return sets, slots
 
-    def hits(self, mates: Sequence[Texts]) -> Hits:
-        """Of `joined_letters`, added up over the mates of each record."""
+    def hits(self, mates: Sequence[Texts], slots_below: int = 0, in_repeats: bool = False) -> Hits:
+        """Of `joined_letters`, added up over the mates of each record.
+
+        Only `in_repeats` do seeds of low complexity count, and those that a repeat brings back.
+        """
+        markers = []
         count, core = len(mates[0]), self.span - 2 * EDGE
         informative, parts, offset = np.zeros(count, np.int64), [np.empty((0, INNER + 1), "i8")], 0
         for letters in mates:
             latest, recent = np.array([-core]), np.zeros(1 << _RECENT_BITS, np.uint64)
-            for seeds in seeds_in(letters.data, self.span):
+            for seeds in seeds_in(letters.data, self.span, in_repeats):
                 runs = np.empty((len(seeds.places), INNER + 1), np.int64)
+                sets, slots = self.look_up(seeds.hashes)
+                keys = scrambled(seeds.places).view(np.uint64) if in_repeats else seeds.hashes
                 found = _find_runs(
-                    seeds.places, seeds.hashes, self.look_up(seeds.hashes), letters.ends, core,
-                    offset, latest, recent, informative, runs,
+                    seeds.places, keys, sets, letters.ends, core, offset, latest, recent,
+                    informative, runs,
                 )  # fmt: skip
                 parts.append(runs[:found].copy())
+                if slots_below:
+                    listed = np.empty((len(slots) + 1, 3), np.int64)
+                    found = _list_below(
+                        slots, sets, slots_below, seeds.places, letters.starts, letters.ends, listed
+                    )
+                    markers.append(listed[:found].copy())
             offset += len(letters.data) + core
         runs = np.concatenate(parts)
         if len(mates) > 1:
@@ -140,7 +169,12 @@ class MatchIndex(Stored, tag="match-index", keys="span classes buckets set_start
         entries, latest = np.full((2, self.classes), -1)
         _add_up(runs, core, self.set_starts, self.set_members, entries, latest, starts, table)
         labels, hits, covered = table[:, : starts[-1]]
-        return Hits(starts, labels, hits, covered, informative, runs)
+        return Hits(starts, labels, hits, covered, informative, runs, markers)
+
+
+def last_set_of(set_starts: Ints) -> int:
+    """The greatest number that a slot holds, all of whose bits are set."""
+    return min(len(set_starts) - 2, SETS_PER_PAGE)
 
 
 @inlined
@@ -156,7 +190,8 @@ def fingerprint_of(seed: np.uint64, last_set: int) -> np.uint32:
 
 
 @kernel
-def _look_up(hashes: Array, buckets: Array, last_set: int, sets: Array) -> int:
+def _look_up(hashes: Array, buckets: Array, last_set: int, sets: Ints, slots: Ints) -> int:
+    beyond = np.uint32(last_set + 1)
     for index in range(len(hashes)):
         coming = hashes[unsigned(min(index + _AHEAD, len(hashes) - 1))]
         prefetch(buckets, np.int64(bucket_of(coming, len(buckets))))  # type: ignore[arg-type]
@@ -164,9 +199,27 @@ def _look_up(hashes: Array, buckets: Array, last_set: int, sets: Array) -> int:
         fingerprint, least = fingerprint_of(hashes[index], last_set), np.uint32(2**32 - 1)
         # A constant count would be unrolled. A bounded one becomes vector instructions.
         for slot in range(min(SLOTS, buckets.shape[1])):
-            least = min(least, np.uint32(buckets[bucket, slot] ^ fingerprint))
-        sets[index] = least * (least <= last_set)
+            number = min(np.uint32(buckets[bucket, slot] ^ fingerprint), beyond)
+            least = min(least, np.uint32(number * SLOTS + slot))
+        sets[index] = least // SLOTS & last_set
+        slots[index] = np.int64(bucket) * SLOTS + (least & SLOTS - 1)
     return 0
+
+
+@kernel
+def _list_below(
+    slots: Ints, sets: Ints, limit: int, places: Ints, starts: Ints, ends: Ints, listed: Ints
+) -> int:
+    count = row = 0
+    for index in range(len(slots)):  # without a branch, which would often be guessed wrong
+        listed[unsigned(count), 0], listed[unsigned(count), 2] = slots[index], places[index]
+        count += int((slots[index] < limit) & (sets[index] > ADAPTER))
+    for index in range(count):
+        while listed[index, 2] >= ends[unsigned(row)]:
+            row += 1
+        listed[index, 1] = row
+        listed[index, 2] -= starts[unsigned(row)]
+    return count
 
 
 @kernel

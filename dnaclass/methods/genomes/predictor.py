@@ -7,10 +7,11 @@ from functools import reduce
 import numpy as np
 
 from dnaclass.io.numbers import MAX_NUMBER_BYTES, write_integer
-from dnaclass.io.records import Records
+from dnaclass.io.records import Records, total_lengths
 from dnaclass.io.texts import Texts, as_array, copy_bytes
 from dnaclass.learning.predictor import Abundances, Attributions, Pool, Predictions, Predictor
 from dnaclass.methods.genomes.composition import LEAF, MatchComposition
+from dnaclass.methods.genomes.coverage import Genomes
 from dnaclass.methods.genomes.index import (
     FIRST,
     HITS,
@@ -32,6 +33,8 @@ from dnaclass.stats.calibration import NO_CLASS
 _BEST, _SUPPORT, _IS_MATCHED, _WORTH = range(4)
 _NEGLIGIBLE = 20.0  # log odds that change no printed digit
 _SURE = 0.999
+_SKEWED = 16  # in nearly every satellite, one of the four bases is rarer than one in so many
+_MOST = 0.5
 _PREFIX, _DASH = as_array(b"match:"), ord("-")
 
 
@@ -57,7 +60,7 @@ class _Shares:
 
 @dataclass
 class GenomePredictor(
-    Predictor, tag="genomes", keys="index composition log_priors ancestors scoring"
+    Predictor, tag="genomes", keys="index composition log_priors ancestors scoring genomes"
 ):
     """The class with the most hits is nearest. Where they are too few, composition has a say."""
 
@@ -66,6 +69,7 @@ class GenomePredictor(
     log_priors: Floats
     ancestors: Ints  # (classes, ranks), or no columns if the classes are no lineages
     scoring: MatchScoring
+    genomes: Genomes | None  # format 2 had none
 
     def __post_init__(self) -> None:
         sizes = self.composition.weights.shape[1], len(self.log_priors), len(self.ancestors)
@@ -79,27 +83,32 @@ class GenomePredictor(
 
     def predict(self, mates: Sequence[Records]) -> Predictions:
         letters = mates_letters(mates)
-        return self._predictions(letters, self.index.hits(letters))[0]
+        found = self._predictions(letters, self.index.hits(letters))[0]
+        rows = np.flatnonzero(np.asarray(found.is_outlier))
+        rarest = [reduce(np.minimum, mate.values.T) * _SKEWED < mate.lengths for mate in mates]
+        rows = rows[reduce(np.logical_or, rarest)[rows]]
+        if not len(rows):
+            return found
+        # Simple repeats turn up in any genome, so they count only where they are most of a record.
+        letters = mates_letters([mate[rows] for mate in mates])
+        hits = self.index.hits(letters, in_repeats=True)
+        again = self._predictions(letters, hits, total_lengths(mates)[rows] * _MOST)[0]
+        if not len(matched := np.flatnonzero(~np.asarray(again.is_outlier))):
+            return found
+        others = np.delete(np.arange(len(mates[0])), rows[matched])
+        return Predictions.merged([found[others], again[matched]], [others, rows[matched]])
 
     def _predictions(
-        self, letters: list[Texts], found: Hits
+        self, letters: list[Texts], found: Hits, least: Floats | float = 0.0
     ) -> tuple[Predictions, _Shares, Floats]:
         """Also what one hit is worth in each record."""
         count, composition = len(found.informative), self.composition
-        best, needed = (
-            np.empty((4, count)),
-            self.scoring.least_covered(found.informative, self.index.span),
-        )
+        best = np.empty((4, count))
+        needed = np.maximum(self.scoring.least_covered(found.informative, self.index.span), least)
         _find_best(
-            needed,
-            found.starts,
-            found.labels,
-            found.hits,
-            found.covered,
-            found.informative,
-            self._weights,
-            best,
-        )
+            needed, found.starts, found.labels, found.hits, found.covered, found.informative,
+            self._weights, best,
+        )  # fmt: skip
         is_outlier = best[_IS_MATCHED] == 0
         labels = best[_BEST, weak := np.flatnonzero(is_outlier)].astype(np.int64)
         leaves = np.where(labels < 0, -1, composition.leaves[labels])
@@ -127,7 +136,7 @@ class GenomePredictor(
     def sample(self) -> Pool[Abundances]:
         from dnaclass.methods.genomes.profile import Sample
 
-        return Sample(self.index, self.scoring)
+        return Sample(self.index, self.scoring, self.genomes)
 
     def coordinates(self, records: Records) -> Floats:
         """The share of a record that each class covers, and its GC content."""

@@ -1,19 +1,45 @@
-"""What a sample consists of: share out the records that fit several classes equally."""
+"""What a sample consists of: the classes that are present, and the records that go to each."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from dnaclass.io.records import Records, total_lengths
 from dnaclass.learning.predictor import Abundances, Pool
-from dnaclass.methods.genomes.index import Hits, MatchIndex, MatchScoring
-from dnaclass.methods.genomes.syncmers import mates_letters
-from dnaclass.runtime.arrays import Floats, Ints, places_within, scrambled, unsigned
+from dnaclass.methods.genomes.coverage import (
+    COUNT,
+    OFFSET,
+    RECORD,
+    SPACING,
+    SPACING_UNIT,
+    Census,
+    Coverage,
+    Genomes,
+    occupied,
+)
+from dnaclass.methods.genomes.index import EDGE, Hits, MatchIndex, MatchScoring
+from dnaclass.methods.genomes.syncmers import BASES_PER_SEED, mates_letters
+from dnaclass.runtime.arrays import (
+    Array,
+    Flags,
+    Floats,
+    Ints,
+    places_within,
+    prefetch,
+    scrambled,
+    unsigned,
+)
 from dnaclass.runtime.kernel import kernel
-from dnaclass.runtime.lazy import bundle
+from dnaclass.runtime.lazy import bundle, lazy
 
 _MOST_STEPS, _MOST_WORK = 5_000, 200_000_000
 _SETTLED = 1e-8  # of all the records
+_MOST_COUNTED = 65_535
+# Replication alone puts a genome's mean depth up to this far above its lower half's.
+_UNEVEN = 4 / 3
+_GENE, _RECORDS_PER_BIN = 1_000, 6  # so that one bin in 400 is empty by chance
+_WORTH_A_REMARK, _MOST_REMARKS = 0.001, 3
 
 
 @bundle
@@ -26,19 +52,27 @@ class MatchSets:
     amounts: Floats  # (2, sets)
 
     @classmethod
-    def of(cls, found: Hits, needed: Floats, amounts: Floats) -> "MatchSets":
-        keys, sizes = np.empty((2, len(needed)), np.int64)
+    def of(cls, found: Hits, needed: Floats, amounts: Floats) -> tuple["MatchSets", Ints]:
+        """Also each record's most hits in a class that it matches."""
+        keys, sizes, hits = np.empty((3, len(needed)), np.int64)
         members = np.empty(len(found.labels), np.int64)
         count = _list_matches(
-            needed, found.starts, found.labels, found.hits, found.covered, keys, sizes, members
+            needed,
+            found.starts,
+            found.labels,
+            found.hits,
+            found.covered,
+            keys,
+            sizes,
+            members,
+            hits,
         )
-        return cls.merged([cls(keys, sizes, members[:count], amounts)])
+        return cls.merged([cls(keys, sizes, members[:count], amounts)]), hits
 
     @classmethod
     def merged(cls, parts: Sequence["MatchSets"]) -> "MatchSets":
-        keys, sizes, members, amounts = map(
-            np.hstack, zip(*(vars(p).values() for p in parts), strict=True)
-        )
+        columns = ((part.keys, part.sizes, part.members, part.amounts) for part in parts)
+        keys, sizes, members, amounts = map(np.hstack, zip(*columns, strict=True))
         keys, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
         entries = np.repeat((np.cumsum(sizes) - sizes)[firsts], sizes[firsts]) + places_within(
             sizes[firsts]
@@ -53,10 +87,18 @@ class MatchSets:
         _, firsts, places = np.unique(marks, return_index=True, return_inverse=True)
         return firsts[places]
 
-    @property
+    @lazy
     def owners(self) -> Ints:
         """The set of each member."""
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    def matching(self, classes: int, only_best: bool, among: Flags | None = None) -> Floats:
+        """Each class's records, in the sets that are flagged."""
+        records = (self.amounts[0] * (1 if among is None else among))[self.owners]
+        return (
+            np.bincount(self.members >> 1, records * (self.members & 1 | (not only_best)), classes)
+            * 1.0
+        )
 
     def shared_out(self, lengths: Floats) -> Floats:
         """Shape (2, classes): records and bases, by expectation maximisation.
@@ -82,7 +124,7 @@ class MatchSets:
 @kernel
 def _list_matches(
     needed: Floats, starts: Ints, labels: Ints, hits: Ints, covered: Ints, keys: Ints, sizes: Ints,
-    members: Ints,
+    members: Ints, most_hits: Ints,
 ) -> int:  # fmt: skip
     count = 0
     for row in range(len(needed)):
@@ -95,27 +137,34 @@ def _list_matches(
                 mixed = unsigned(members[count] + 1) * unsigned(0x9E3779B97F4A7C15)
                 key += (mixed ^ mixed >> unsigned(29)) * unsigned(0xBF58476D1CE4E5B9) >> unsigned(1)
                 count += 1
-        keys[row], sizes[row] = np.int64(key >> unsigned(1)), count - first
+        keys[row], sizes[row], most_hits[row] = np.int64(key >> unsigned(1)), count - first, most
     return count
 
 
 class Sample(Pool[Abundances]):
-    def __init__(self, index: MatchIndex, scoring: MatchScoring) -> None:
-        self._index, self._scoring, self._needed = index, scoring, 0.0
+    def __init__(self, index: MatchIndex, scoring: MatchScoring, genomes: Genomes | None) -> None:
+        """An index from before there were markers has no `genomes`."""
+        self._index, self._scoring, self._genomes = index, scoring, genomes
         nothing = np.empty(0, np.int64)
         self._sets = [MatchSets(nothing, nothing, nothing, np.empty((2, 0)))]
+        self._tally = np.zeros((genomes.slots if genomes else 0, OFFSET + 1), np.uint16)
+        self._needed, self._counted = 0.0, 0
 
-    def measure(self, mates: Sequence[Records], copies: Ints) -> tuple[MatchSets, float]:
-        found = self._index.hits(mates_letters(mates))
+    def measure(self, mates: Sequence[Records], copies: Ints) -> Any:
+        found, span = self._index.hits(mates_letters(mates), len(self._tally)), self._index.span
         amounts = np.array([copies, copies * total_lengths(mates)], np.float64)
-        needed = self._scoring.least_covered(found.informative, self._index.span)
-        return MatchSets.of(found, needed, amounts), float(
-            needed @ (copies * (found.informative > 0))
-        )
+        needed = self._scoring.least_covered(found.informative, span)
+        sets, hits = MatchSets.of(found, needed, amounts)
+        places = found.informative - len(mates) * (span - 2 * EDGE - BASES_PER_SEED)
+        spacings = (places / SPACING_UNIT / np.maximum(hits, 1)).clip(1, _MOST_COUNTED) * (hits > 0)
+        total = needed @ (copies * (found.informative > 0))
+        return sets, total, found.markers, spacings.astype(np.uint16)
 
-    def add(self, measured: tuple[MatchSets, float]) -> None:
-        self._sets.append(measured[0])
-        self._needed += measured[1]
+    def add(self, measured: Any) -> None:
+        sets, needed, markers, spacings = measured
+        self._sets.append(sets)
+        self._needed += needed
+        self._counted += sum(_count_markers(part, spacings, self._tally) for part in markers)
         # Merging only when they have doubled keeps the work linear.
         if sum(len(part.keys) for part in self._sets) > 2 * len(self._sets[0].keys):
             self._sets = [MatchSets.merged(self._sets)]
@@ -123,5 +172,97 @@ class Sample(Pool[Abundances]):
     def result(self) -> Abundances:
         sets, classes = MatchSets.merged(self._sets), self._index.classes
         twins = sets.twins(classes)
+        if self._genomes:
+            return self._by_coverage(sets, twins, self._genomes)
         records, bases = sets.shared_out(1.0 * (twins == np.arange(classes)))
-        return Abundances(np.array([records, bases, records]), twins, bases > self._needed)
+        unknown = np.full((3, classes), np.nan)
+        return Abundances(
+            np.array([records, bases, records]), twins, bases > self._needed, unknown, []
+        )
+
+    def _by_coverage(self, sets: MatchSets, twins: Ints, genomes: Genomes) -> Abundances:
+        classes, labels = len(twins), genomes.labels
+        best, sizes = sets.matching(classes, True), np.zeros(classes)
+        census = Census(genomes, self._tally, self._index.span, sets.matching(classes, False))
+        tried = np.flatnonzero(best[labels] > 0)
+        np.maximum.at(sizes, labels, genomes.lengths)
+        seen, is_one_of_several = np.zeros(len(labels)), np.bincount(labels)[labels[tried]] > 1
+        for genome in tried[is_one_of_several].tolist():
+            seen[genome] = (census.counts_of(genome) > 0).mean()
+        census.take(tried[np.lexsort([-seen[tried], -best[labels[tried]] / sizes[labels[tried]]])])
+
+        # A second genome of a class is another strain, or else adds to its length.
+        lengths, due, nearest = np.zeros(classes), np.zeros(classes), dict[int, Coverage]()
+        for found in census.present:
+            label, length = labels[found.genome], genomes.lengths[found.genome]
+            lengths[label] += length * (1 - found.shared * (label in nearest))
+            due[label] += found.depth * found.aligned * length
+            nearest.setdefault(label, found)
+        matched = sets.shared_out(lengths)
+        # The tally lacks the ends of the records, and their duplicates.
+        tallied = self._counted * SPACING_UNIT * self._index.buckets.array.size / genomes.slots
+        due *= sets.amounts[1] @ (sets.sizes > 0) / max(tallied, 1)
+        ratio = matched[1] / np.maximum(due, 1)
+        is_piled = ratio > _UNEVEN * (1 + 2 * np.sqrt(ratio / np.maximum(matched[0], 1)))
+        records, bases = matched / np.where(is_piled, ratio, 1)
+
+        aligned, coverage = np.ones(classes), np.full((3, classes), np.nan)
+        for label, found in nearest.items():
+            counts, length = census.counts_of(found.genome), genomes.lengths[found.genome]
+            bins = min(length / _GENE, records[label] * length / lengths[label] / _RECORDS_PER_BIN)
+            aligned[label] = max(0.5, occupied(counts, max(1, min(int(bins), len(counts) // 16))))
+            breadth = min(
+                aligned[label], np.count_nonzero(counts) / len(counts) / found.containment
+            )
+            depth = bases[label] / aligned[label] / lengths[label]
+            coverage[:, label] = depth, breadth, found.containment ** (1 / self._index.span)
+        # The organism has genes of its own in place of those that it lacks, and they match nothing.
+        total, unseen = sets.amounts[0].sum(), records * (1 / aligned - 1)
+        unseen *= min(1, (total - records.sum()) / max(unseen.sum(), 1e-9))
+
+        is_lost = np.bincount(sets.owners, lengths[sets.members >> 1], len(sets.sizes)) == 0
+        left = (sets.matching(classes, True, is_lost) + matched[0] - records) / max(total, 1)
+        remarks = self._remarks(census, left * (left >= _WORTH_A_REMARK * bool(nearest)), nearest)
+        return Abundances(
+            np.array([records, bases, records + unseen]), twins, lengths > 0, coverage, remarks
+        )
+
+    def _remarks(
+        self, census: Census, left: Floats, present: dict[int, Coverage]
+    ) -> list[tuple[int, str]]:
+        """Why these shares of the records, which match a class, are unclassified."""
+        assert self._genomes
+        absent = {self._genomes.labels[each.genome]: each for each in reversed(census.absent)}
+        remarks = []
+        for label in np.argsort(-left, kind="stable")[: min(_MOST_REMARKS, np.count_nonzero(left))]:
+            if label in present:
+                why = "pile up on parts of it, as those of a relative or a shared element do"
+            elif (found := absent.get(label)) and found.containment:
+                identity = found.containment ** (1 / self._index.span)
+                why = f"are of something about {identity:.0%} identical, which is another species"
+            else:
+                why = (
+                    "lie on too little of its genome: they are too few, of a shared gene, or "
+                    "amplified. --keep-outliers counts every record"
+                )
+            remarks.append((int(label), f"{left[label]:.1%} of the records, but they {why}"))
+        return remarks
+
+
+@kernel
+def _count_markers(markers: Ints, spacings: Array, tally: Array) -> int:
+    """A mate that overlaps, or a PCR duplicate, is no second look at a marker.
+
+    Returns the sum of the spacings that were counted.
+    """
+    total = 0
+    for index in range(len(markers)):
+        prefetch(tally, markers[unsigned(min(index + 32, len(markers) - 1)), 0])
+        row, record = tally[unsigned(markers[index, 0])], markers[index, 1]
+        number, offset = record & _MOST_COUNTED, markers[index, 2] & _MOST_COUNTED
+        is_again = row[COUNT] and (row[RECORD] == number or row[OFFSET] == offset)
+        if spacings[unsigned(record)] and not is_again:
+            row[COUNT] += row[COUNT] < _MOST_COUNTED
+            row[SPACING], row[RECORD], row[OFFSET] = spacings[unsigned(record)], number, offset
+            total += int(row[SPACING])
+    return total

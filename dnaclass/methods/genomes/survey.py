@@ -15,7 +15,7 @@ from dnaclass.io.texts import Texts
 from dnaclass.kmers.counting import count_kmers, reverse_complements
 from dnaclass.learning.dataset import TrainingSet
 from dnaclass.methods.genomes.index import SPECIES_IDENTITY
-from dnaclass.methods.genomes.syncmers import SPANS, in_parts, joined_letters, seeds_in
+from dnaclass.methods.genomes.syncmers import SIMPLE, SPANS, in_parts, joined_letters, seeds_in
 from dnaclass.runtime.arrays import Flags, Floats, Ints, scrambled
 from dnaclass.runtime.process import progress
 from dnaclass.runtime.threads import ordered_map
@@ -153,9 +153,9 @@ def _sketch(data: TrainingSet, rate: float) -> Ints:
     def sketched(job: tuple[Texts, Ints, int, int]) -> Ints:
         letters, labels, first, part = job
         found = [np.empty((4, 0), np.int64)]
-        for seeds in seeds_in(letters.data, SPANS[0], drops_simple=True):
+        for seeds in seeds_in(letters.data, SPANS[0], marks_simple=True):
             rows = np.repeat(np.arange(len(letters)), seeds.counts_in(letters))
-            rows = rows[kept := seeds.hashes <= rate * 2.0**64]
+            rows = rows[kept := (seeds.hashes <= rate * 2.0**64) & (seeds.hashes & SIMPLE == 0)]
             windows = (part << 32) + seeds.places[kept] // int(_WINDOW / rate) + rows
             found.append(
                 np.array([labels[rows], first + rows, windows, seeds.hashes[kept].view("i8")])

@@ -2,8 +2,8 @@
 
 A word is a seed if the 8-mer at its centre ranks below its four neighbours in a fixed, scrambled
 order (an open syncmer; Edgar 2021). The choice depends on the word alone and not on its strand, so
-a read and a genome choose alike. Seeds start at least three bases apart, and runs of one or two
-letters have none.
+a read and a genome choose alike. Seeds start at least two bases apart, and a run of one letter has
+none.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,6 +21,8 @@ from dnaclass.runtime.kernel import kernel
 SPANS = (20, 22, 24)  # the lengths that a seed may have
 BASES_PER_SEED = 5
 SPARE_BITS = 16  # a seed's hash leaves its lowest bits zero
+SIMPLE = unsigned(1)  # but for this one, where seeds of low complexity are marked
+_SALT = unsigned(0x5DEECE66D2B1)
 _PART = 1 << 21
 _STRETCH = 1 << 20  # letters at a time
 _BLOCK = 2048
@@ -34,8 +36,8 @@ _FEW_OTHER_LETTERS = 2
 # Eight flags, one in each byte, times this have their bits side by side in the top byte.
 _GATHER = unsigned(0x0102040810204080)
 _SET_BITS = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
-# For each byte: the places of its first three set bits, and how many there are.
-_PLACES = np.array([[*(bits + [0] * 3)[:3], len(bits)] for bits in _SET_BITS], np.uint8)
+# For each byte: the places of its first four set bits, and how many there are.
+_PLACES = np.array([[*(bits + [0] * 4)[:4], len(bits)] for bits in _SET_BITS], np.uint8)
 
 
 @dataclass
@@ -74,16 +76,16 @@ def in_parts(letters: Texts, span: int) -> Iterator[tuple[slice, Texts]]:
         yield rows, Texts(text, *bounds)
 
 
-def seeds_in(text: Bytes, span: int, drops_simple: bool = False) -> Iterator[Seeds]:
-    """A stretch at a time. With `drops_simple`, not those of low complexity."""
+def seeds_in(text: Bytes, span: int, marks_simple: bool = False) -> Iterator[Seeds]:
+    """A stretch at a time. Marking those of low complexity also gives them other hashes."""
     small, wide = np.empty((4, _BLOCK + _MARGIN), np.uint8), np.empty((3, _BLOCK + _MARGIN), "u2")
     flags, chosen = np.empty(_BLOCK, np.uint8), np.empty(_BLOCK, np.uint16)
     for start in range(0, len(text), _STRETCH):
         stretch = text[start : start + _STRETCH + span - 1]
-        room = len(stretch) // 3 + 1
+        room = len(stretch) // 2 + 1
         places, hashes = np.empty(room, np.int64), np.empty(room, np.uint64)
         count = _find_seeds(
-            stretch, start, span, drops_simple, small, wide, flags, flags.view(np.uint64), chosen,
+            stretch, start, span, marks_simple, small, wide, flags, flags.view(np.uint64), chosen,
             places, hashes,
         )  # fmt: skip
         yield Seeds(places[:count], hashes[:count])
@@ -117,7 +119,7 @@ def _join_letters(text: Bytes, data: Bytes, starts: Ints, ends: Ints, new_ends: 
 
 @kernel
 def _find_seeds(
-    text: Bytes, offset: int, span: int, drops_simple: int, small: Bytes, wide: Array,
+    text: Bytes, offset: int, span: int, marks_simple: int, small: Bytes, wide: Array,
     flags: Bytes, flags_by_eight: Array, chosen: Array, places: Ints, hashes: Array,
 ) -> int:  # fmt: skip
     """Each step is a short loop over a block, which compiles to vector instructions."""
@@ -135,9 +137,13 @@ def _find_seeds(
         _read_seeds(eights, other_eights, middle, chosen, words)
         for index in range(found):
             new_places[index] = offset + start + np.int64(chosen[index])
-        found = _drop_simple(words, new_places, span) if drops_simple else found
-        for index in range(found):
-            words[index] = (words[index] ^ words[index] >> unsigned(19)) * _MULTIPLIER
+        if marks_simple:
+            for index in range(found):
+                mark = SIMPLE * unsigned(_is_simple(np.int64(words[index]), span))
+                words[index] = _hashed(words[index] ^ mark * _SALT) | mark
+        else:
+            for index in range(found):
+                words[index] = _hashed(words[index])
         count += found
     return count
 
@@ -177,21 +183,27 @@ def _read_eights(
 @inlined
 def _flag_seeds(ranks: Array, broken: Bytes, broken_late: Bytes, size: int, flags: Bytes) -> None:
     for at in range(size):
-        rival = min(min(ranks[at], ranks[at + 1]), min(ranks[at + 3], ranks[at + 4]))
+        # A tie two places away is a repeat such as CACA, which would else have no seeds.
+        rank, near, far = (
+            ranks[at + 2],
+            min(ranks[at + 1], ranks[at + 3]),
+            min(ranks[at], ranks[at + 4]),
+        )
+        is_least = (rank < near) & ((rank < far) | (ranks[at] == rank) & (ranks[at + 4] == rank))
         early = broken[at] | broken[at + 4] | broken[at + 8] | broken[at + 12]
         is_whole = np.uint8(early | broken_late[at] | broken_late[at + 4]) == 0
-        flags[at] = (ranks[at + 2] < rival) & is_whole
+        flags[at] = is_least & is_whole
 
 
 @inlined
 def _flagged(flags_by_eight: Array, size: int, chosen: Array) -> int:
-    """List the flagged places without a branch. Any eight hold three at most."""
+    """List the flagged places without a branch. Any eight hold four at most."""
     count = 0
     for group in range(size):
         pattern = flags_by_eight[group] * _GATHER >> unsigned(56)
-        for index in range(3):
+        for index in range(4):
             chosen[unsigned(count + index)] = 8 * group + np.int64(_PLACES[pattern, index])
-        count += np.int64(_PLACES[pattern, 3])  # type: ignore[assignment]
+        count += np.int64(_PLACES[pattern, 4])  # type: ignore[assignment]
     return count
 
 
@@ -208,15 +220,8 @@ def _read_seeds(eights: Array, others: Array, middle: int, chosen: Array, words:
 
 
 @inlined
-def _drop_simple(words: Array, places: Ints, span: int) -> int:
-    """In place. Returns how many are left."""
-    for index in range(len(words)):
-        places[index] = -1 if _is_simple(np.int64(words[index]), span) else places[index]
-    count = 0
-    for index in range(len(words)):
-        words[unsigned(count)], places[unsigned(count)] = words[index], places[index]
-        count += int(places[index] >= 0)
-    return count
+def _hashed(word: np.uint64) -> np.uint64:
+    return (word ^ word >> unsigned(19)) * _MULTIPLIER
 
 
 @inlined

@@ -1,12 +1,15 @@
 """Train on genomes: build the index of their seeds, and try it on simulated or held-out records."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from dnaclass.errors import DnaclassError, TooLargeError
 from dnaclass.io.records import Records
+from dnaclass.io.stored import Paged
 from dnaclass.io.texts import Texts
 from dnaclass.kmers.counting import add_occurrences
 from dnaclass.learning.dataset import TrainingSet
@@ -15,10 +18,17 @@ from dnaclass.learning.held_out import Fit, HeldOut, held_examples, usual_length
 from dnaclass.learning.predictor import Predictions
 from dnaclass.methods.genomes.building import MOST_CLASSES, build_index, entries_of, memory_needed
 from dnaclass.methods.genomes.composition import WORDS, K, MatchComposition
-from dnaclass.methods.genomes.index import MatchScoring
+from dnaclass.methods.genomes.coverage import Genomes
+from dnaclass.methods.genomes.index import (
+    ADAPTER,
+    FIRST_CLASS,
+    SETS_PER_PAGE,
+    MatchIndex,
+    MatchScoring,
+)
 from dnaclass.methods.genomes.predictor import GenomePredictor
-from dnaclass.methods.genomes.syncmers import SPANS, in_parts, joined_letters
-from dnaclass.runtime.arrays import Array, Ints, groups_of
+from dnaclass.methods.genomes.syncmers import BASES_PER_SEED, SPANS, in_parts, joined_letters
+from dnaclass.runtime.arrays import Array, Ints, groups_of, places_within
 from dnaclass.runtime.process import progress, require_memory
 from dnaclass.runtime.threads import ordered_map
 
@@ -34,6 +44,10 @@ _SCORING = MatchScoring(
 _SIZES_FOR_LONGER_SEEDS = (50e6, 800e6)
 _ERROR_RATE = 0.01
 _SHORTEST_READ = 50
+_MARKER_SHARE, _MOST_MARKERS = 1 / 4, 1 << 22  # of the seeds, and in one genome
+_FEW_MARKERS = 1 << 20
+_CHROMOSOME = 1e6, 15e6  # a record of this length is a prokaryote's
+_HOMOLOGOUS = 0.9  # identity
 
 
 def check_size(method: str, data: TrainingSet) -> None:
@@ -61,12 +75,12 @@ def fit(data: TrainingSet) -> Fit:
     ]:
         if is_given and is_alone:
             data.note(f"{option} has no effect on exact matches.", is_warning=True)
-    predictor, used = _fitted((whole for _, whole in data.wholes()), data), frozenset(["prior"])
+    predictor, used = _fitted(data.wholes(), data), frozenset(["prior"])
     # A stretch that is held out of a genome matches nothing, and so says nothing of its reads.
     if options.folds or options.holdout or options.groups or options.keep_held_out or not is_alone:
         groups = dict(groups_of(examples.folds))
         parts = [
-            _fitted((batch[batch.folds != fold] for batch in data), data).predict(
+            _fitted(((0, batch[batch.folds != fold]) for batch in data), data).predict(
                 [examples.records[rows]]
             )
             for fold, rows in groups.items()
@@ -86,39 +100,94 @@ def fit(data: TrainingSet) -> Fit:
     return Fit(predictor, held, found, scheme, True, options_used=used, by_length=by_length)
 
 
-def _fitted(batches: Iterable[Examples], data: TrainingSet) -> GenomePredictor:
-    threads, classes = data.options.threads, len(data.classes)
-    span = SPANS[np.searchsorted(_SIZES_FOR_LONGER_SEEDS, np.linalg.norm(_largest_inputs(data)))]
+def _fitted(batches: Iterable[tuple[int, Examples]], data: TrainingSet) -> GenomePredictor:
+    """Each batch comes with the index of its input."""
+    threads, classes, sizes = data.options.threads, len(data.classes), _largest_inputs(data)
+    span = SPANS[np.searchsorted(_SIZES_FOR_LONGER_SEEDS, np.linalg.norm(sizes))]
+    shares = np.minimum(_MARKER_SHARE, _MOST_MARKERS * BASES_PER_SEED / np.maximum(sizes, 1))
+    limits = (np.r_[np.zeros(FIRST_CLASS), shares] * 2.0**64).astype(np.uint64)
     counts = np.zeros((WORDS + 1, classes), np.int64)
+    records: list[Ints] = []  # the input, class and length of each
+    markers: list[tuple[Array, Ints]] = []  # with their records
 
-    def read(job: tuple[Texts, Ints]) -> tuple[Array, Ints, Ints]:
-        letters, labels = job
+    def read(job: tuple[Texts, Ints, int]) -> tuple[Array, Ints, Ints, list[tuple[Array, Ints]]]:
+        letters, labels, first = job
         present, columns = np.unique(labels, return_inverse=True)
         found = np.zeros((len(counts), len(present)), np.int64)
         add_occurrences(letters, columns, K, found)
-        return entries_of(letters, labels, span), present, found
+        parts, chosen = [np.empty(0, np.uint64)], []
+        for seeds in entries_of(letters, labels, span):
+            parts.append(entries := seeds.hashes)
+            rows = np.flatnonzero(entries < limits[labels + FIRST_CLASS].max())
+            rows = rows[entries[rows] < limits[entries[rows] & SETS_PER_PAGE]]
+            chosen.append((entries[rows], first + letters.ends.searchsorted(seeds.places[rows])))
+        (entries := np.concatenate(parts)).sort()
+        return entries, present, found, chosen
+
+    def jobs() -> Iterator[tuple[Texts, Ints, int]]:
+        first = 0
+        for source, batch in batches:
+            labels, lengths = batch.labels, batch.records.lengths
+            records.append(np.array([np.full(len(labels), source), labels, lengths]))
+            for rows, letters in in_parts(joined_letters(batch.records.letters, lengths), span):
+                yield letters, labels[rows], first + rows.start
+            first += len(labels)
 
     def entries() -> Iterator[Array]:
         progress.begin("Reading the k-mers", data.bases)
-        jobs = (
-            (letters, batch.labels[rows])
-            for batch in batches
-            for rows, letters in in_parts(
-                joined_letters(batch.records.letters, batch.records.lengths), span
-            )
-        )
-        for part, present, found in ordered_map(read, jobs, threads):
+        for part, present, found, chosen in ordered_map(read, jobs(), threads):
             counts[:, present] += found
             progress.done += found.sum()
+            markers.extend(chosen)
             yield part
 
     return GenomePredictor(
-        build_index(entries(), data.bases, classes, span, threads),
+        index := build_index(entries(), data.bases, classes, span, threads),
         MatchComposition.of_counts(counts[:-1]),
         np.log(np.maximum(data.priors, np.finfo(np.float64).tiny)),
         data.taxonomy.ancestors[:, : len(data.taxonomy.ranks)].copy(),
         _SCORING,
+        _genomes(index, np.hstack(records), markers),
     )
+
+
+def _genomes(index: MatchIndex, records: Ints, markers: list[tuple[Array, Ints]]) -> Genomes:
+    """Many near copies get fewer markers each, so that those never outgrow the index."""
+    size, count = index.buckets.array.size, sum(len(rows) for _, rows in markers)
+    limit = math.ceil(size * _MARKER_SHARE * min(1, max(size, _FEW_MARKERS) / max(count, 1)))
+    parts, counts = [np.empty(0, np.uint32)], np.zeros(records.shape[1] + 1, np.int64)
+    while markers:
+        hashes, rows = markers.pop(0)
+        sets, slots = index.look_up(hashes)
+        is_kept = (sets > ADAPTER) & (slots < limit)
+        parts.append(slots[is_kept].astype(np.uint32))
+        np.add.at(counts, rows[is_kept] + 1, 1)
+    slots, starts, (sources, labels, lengths) = np.concatenate(parts), counts.cumsum(), records
+    genomes = []
+    for _, rows in groups_of(sources * index.classes + labels):
+        for own in _apart(rows, lengths, slots, starts, _HOMOLOGOUS**index.span):
+            found = slots[np.repeat(starts[own], counts[own + 1]) + places_within(counts[own + 1])]
+            ordered = np.sort(found)
+            repeated = ordered[1:][ordered[1:] == ordered[:-1]]  # their counts say nothing of depth
+            genomes.append((labels[own[0]], lengths[own].sum(), found[~np.isin(found, repeated)]))
+    classes, sizes, lists = zip(*genomes, strict=True)
+    starts = np.cumsum([0, *map(len, lists)])
+    return Genomes(np.array(classes), np.array(sizes), starts, Paged(np.concatenate(lists)), limit)
+
+
+def _apart(rows: Ints, lengths: Ints, slots: Array, starts: Ints, alike: float) -> list[Ints]:
+    """The genomes among one input's records of one class.
+
+    One of the longest records begins another if it is a prokaryote's chromosome, or repeats the
+    last such record. Contigs, plasmids, segments and a eukaryote's chromosomes stay together.
+    """
+    long, cuts = np.flatnonzero(2 * lengths[rows] >= lengths[rows].max()), []
+    for before, after in pairwise(long.tolist()):
+        one, two = (slots[starts[row] : starts[row + 1]] for row in rows[[before, after]])
+        is_chromosome = _CHROMOSOME[0] <= lengths[rows[after]] <= _CHROMOSOME[1]
+        if is_chromosome or np.count_nonzero(np.isin(two, one)) > alike * len(two):
+            cuts.append(after)
+    return np.split(rows, cuts)
 
 
 def _largest_inputs(data: TrainingSet) -> Ints:
