@@ -131,10 +131,12 @@ def _assemblies(top: str, inside: Source, folders: dict[str, list[str]]) -> list
     del folders[top]
     genomes = {a: _genome_files(folders.pop(os.path.join(top, a), [])) for a in organisms}
     if (absent := [a for a, paths in genomes.items() if not paths]) or not genomes:
-        problem = f"{top} has no genome for {some(absent)}. Run `datasets rehydrate`, or download "
+        problem = f"{top} has no genome for {some(absent) or 'its report'}."
         if len(absent) == len(genomes):
-            raise DnaclassError(problem + "with --include genome.")
-        log.warning(problem + "again, unless they are to be left out.")
+            raise DnaclassError(
+                problem + " Run `datasets rehydrate`, or download with --include genome."
+            )
+        log.warning(problem + " Did `datasets rehydrate` finish?")
     return [
         replace(inside, path=path, organism=(str(name), str(taxid)))
         for accession, (name, taxid) in organisms.items()

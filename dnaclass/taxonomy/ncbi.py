@@ -1,5 +1,6 @@
 """The lineages of taxids, from NCBI's taxdump."""
 
+import codecs
 import os
 
 import numpy as np
@@ -13,6 +14,7 @@ from dnaclass.taxonomy.lineages import RANKS, TOP, Field, name_key, rank_called,
 
 _ROOTS = ("1", "131567")  # root, and cellular organisms
 _MOST_DIGITS = 15  # so that a float holds them
+_LONGEST_ROW = 4096
 _ZERO, _NINE = b"09"
 
 
@@ -33,7 +35,7 @@ class _Table:
 
     def __init__(self, path: str) -> None:
         with reading(path), open(path, "rb") as file:
-            self._text = file.read()
+            self._text = file.read().removeprefix(codecs.BOM_UTF8)
         taxids, starts = np.zeros((2, self._text.count(LF) + 1), np.int64)
         _find_rows(as_array(self._text), taxids, starts)
         order = np.argsort(taxids, kind="stable")
@@ -43,7 +45,7 @@ class _Table:
         if not taxid.isdecimal() or len(taxid) > _MOST_DIGITS:
             return []
         starts = self._starts[slice(*self._taxids.searchsorted([int(taxid), int(taxid) + 1]))]
-        lines = (decode(self._text[at : self._text.find(LF, at)]) for at in starts.tolist())
+        lines = (decode(self._text[at : at + _LONGEST_ROW].partition(b"\n")[0]) for at in starts)
         return [[cell.strip() for cell in line.split("\t|")] for line in lines if "\t|" in line]
 
 
