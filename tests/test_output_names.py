@@ -19,8 +19,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from dnaclass.cli.paragraphs import Formula, Table, page
 from dnaclass.io import workbooks as worksheet
+from dnaclass.io.paragraphs import Table, page
 from dnaclass.io.rows import Column, RowFormat
 from dnaclass.io.texts import Texts
 
@@ -151,7 +151,7 @@ def test_latex_compiles_with_no_package_but_amsmath():
         call("classify", awkward_query(), "--format", "latex").stdout,
         call("evaluate", TRAINING, "--format", "latex").stdout,
         call("inspect", "--format", "latex").stdout,
-        page(["\n".join(AWKWARD), Table(["a"], [["*"]]), Formula("\n".join(AWKWARD))], "latex", 0),
+        page(["\n".join(AWKWARD), Table(["a"], [["*"]])], "latex", 0),
     ]
     start = r"\documentclass{article}\usepackage{amsmath}\begin{document}"
     write("x.tex", "\n".join([start, *parts, r"\end{document}"]))

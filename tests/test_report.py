@@ -88,7 +88,7 @@ def test_contest_figure_names_the_disputed_and_says_what_is_exact(contest):
 def test_margins_agree_with_r(contest):
     sample = compared(contest, *QUERIES).sample.rows
     expected = rows((EXPECTED / "contest.tsv").read_text())[20:]
-    assert [name.decode() for name in sample["id"]] == [row["id"] for row in expected]
+    assert [name for name in sample["id"]] == [row["id"] for row in expected]
     for method, margins in zip(contest.predictors, sample["margins"].T, strict=True):
         a, b = (np.array([float(row[f"{method}_{c}"]) for row in expected]) for c in "AB")
         assert margins == pytest.approx((b - a) / (a + b), abs=1e-4)
@@ -290,3 +290,10 @@ def test_page_in_chromium(odd_page):
     assert "<td>甲类</td>" in dom and "<td>&lt;b&gt;y</td>" in dom
     colours = imread("page.png")[..., :3] * 255
     assert (np.abs(colours - [0xE6, 0x9F, 0]).max(axis=2) < 2).sum() > 50  # the figure is shown
+
+
+def test_the_page_and_the_terminal_give_the_same_measures(contest):
+    html = page(evaluated(contest, DATA / "training.fasta", method="euclid"))
+    printed = call("evaluate", DATA / "training.fasta", "--method", "euclid").stdout
+    assert "<td>MCC</td><td>0.9045</td>" in html and re.search("MCC +0.9045", printed)
+    assert "<td>euclid</td><td>95.0%</td>" in html and "<p>Held out by leave-one-out.</p>" in html

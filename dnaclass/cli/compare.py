@@ -8,13 +8,12 @@ import click
 from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
 from dnaclass.cli.options import flag, option, section
-from dnaclass.cli.paragraphs import Paragraph, Table
 from dnaclass.errors import counted
+from dnaclass.io.paragraphs import Paragraph, Table, percent
 from dnaclass.settings import CompareOptions
 
 if TYPE_CHECKING:
     from dnaclass.jobs.compare import VoteCounts
-    from dnaclass.jobs.summaries import AnswerLists
 
 _SHOWN_CLASSES = 12
 
@@ -52,7 +51,6 @@ def compare(
     from dnaclass.io.folders import each_file
     from dnaclass.io.outputs import refuse_overlap
     from dnaclass.jobs.compare import Comparison, VoteCounts, query_sources
-    from dnaclass.jobs.summaries import AnswerLists
 
     sources, path = choose.sources_or_contest(inputs, contest, False), choose.model_path(model)
     refuse_overlap([output or "-", plot, report], [path, *(source.path for source in sources)])
@@ -69,7 +67,6 @@ def compare(
     if job.options.with_filename:
         sources = each_file(sources)
     counts, view = VoteCounts(job), None
-    answers = [AnswerLists(counts.names) for _ in job.methods]
     if plot or report:
         from dnaclass.report.views import CompareView
 
@@ -81,18 +78,16 @@ def compare(
         for votes, rows in job.stream(sources, lambda v: (v, writer.render(job.values(v)))):
             writer.write(rows)
             counts.add(votes)
-            for method, lists in enumerate(answers):
-                lists.add(votes.records.ids, votes.nearest[method])
             if view:
                 view.add(votes)
             del votes  # a chromosome must be free to go before the next is read
         if view:
             draw(view)
-    terminal.inform_paragraphs(_summary(counts, answers), format)
+    terminal.inform_paragraphs(_summary(counts), format)
 
 
-def _summary(counts: "VoteCounts", answers: list["AnswerLists"]) -> Iterator[Paragraph]:
-    by_method = (each.paragraphs(name) for each, name in zip(answers, counts.methods, strict=True))
+def _summary(counts: "VoteCounts") -> Iterator[Paragraph]:
+    by_method = (each.paragraphs(name) for name, each in counts.answers.items())
     for of_one_series in zip(*by_method, strict=False):
         yield "\n".join(of_one_series)
     totals = counts.counts.sum(axis=0)
@@ -105,7 +100,7 @@ def _summary(counts: "VoteCounts", answers: list["AnswerLists"]) -> Iterator[Par
         yield f"... and {counted(rest, 'smaller class')}."
     lines = []
     for (one, two), agreed in counts.agreements.items():
-        share = f" ({terminal.percent(agreed / counts.records)})" if counts.records else ""
+        share = f" ({percent(agreed / counts.records)})" if counts.records else ""
         lines.append(f"{one} and {two} agree on {agreed:,} of {counts.records:,}{share}.")
     lines.append(
         f"The methods disagree on {counts.disputed:,} of {counted(counts.records, 'record')}."

@@ -9,19 +9,11 @@ import click
 from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
 from dnaclass.cli.options import section
-from dnaclass.cli.paragraphs import Paragraph, Table
-from dnaclass.cli.terminal import percent
+from dnaclass.io.paragraphs import Paragraph, Table, percent
 from dnaclass.settings import EvaluateOptions
 
 _FULL_MATRIX = 12  # more classes than this are shown by their worst cases
 _WORST = 15
-_BY_RANK = {
-    "nearest_accuracy": "nearest right",
-    "found": "found",
-    "acc": "Acc",
-    "wrong": "wrong calls",
-    "novel_called": "novel called",
-}
 
 
 @click.command(cls=shared.Command, short_help="Score a model on labelled records.")
@@ -65,34 +57,10 @@ def evaluate(
             from dnaclass.report.views import EvaluateView
 
             draw(EvaluateView(found))
-        write(facts := found.as_json(), _paragraphs(facts))
+        write(facts := found.as_json(), [*evaluation.measure_tables(facts), *_by_class(facts)])
 
 
-def _paragraphs(found: dict[str, Any]) -> Iterator[Paragraph]:
-    low, high = map(percent, found["accuracy_interval"])
-    measures = [
-        ["records", f"{found['records']:,}"],
-        ["accuracy", f"{percent(found['accuracy'])} (95% interval {low} to {high})"],
-        ["majority baseline", percent(found["baseline"])],
-        ["balanced accuracy", percent(found["balanced_accuracy"])],
-        ["MCC", f"{found['mcc']:.4f}"],
-        ["macro-F1", f"{found['macro_f1']:.4f}"],
-        *([name.upper(), f"{found[name]:.4f}"] for name in ("auroc", "auprc") if found[name]),
-        ["unclassified", percent(found["unclassified"])],
-        ["calibration error", f"{found['calibration_error']:.4f}"],
-    ]
-    yield Table(["measure", found["method"]], measures)
-    if found["ranks"]:
-        rows = [
-            [
-                rank,
-                f"{each['records']:,}",
-                f"{each['known']:,}",
-                *(percent(each[key]) for key in _BY_RANK),
-            ]
-            for rank, each in found["ranks"].items()
-        ]
-        yield Table(["rank", "records", "known", *_BY_RANK.values()], rows)
+def _by_class(found: dict[str, Any]) -> Iterator[Paragraph]:
     classes, confusion = found["classes"], found["confusion"]
     names = list(classes)
 

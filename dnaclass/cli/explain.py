@@ -1,6 +1,5 @@
 """dnaclass explain"""
 
-import contextlib
 from typing import Any
 
 import click
@@ -52,17 +51,16 @@ def explain(
     fitted, name = choose.open_model(path)
     job = Explanation(fitted, options)
     terminal.inform(f"Explaining {name}, method {job.method}.")
-    with contextlib.ExitStack() as stack:
-        view = None
-        if plot:
-            draw = stack.enter_context(results.open_pictures(plot, None))
-            from dnaclass.report.contributions import ExplainView
+    view = None
+    if plot:
+        from dnaclass.report.contributions import ExplainView
 
-            view = ExplainView(job)
-        writer = stack.enter_context(results.open_rows(output, job.columns(), chosen, no_header))
-        for found, rows in job.stream(
-            sources, lambda each: (each, writer.render(job.values(each)))
-        ):
+        view = ExplainView(job)
+    with (
+        results.open_pictures(plot, None) as draw,
+        results.open_rows(output, job.columns(), chosen, no_header) as writer,
+    ):
+        for found, rows in job.stream(sources, lambda e: (e, writer.render(job.values(e)))):
             writer.write(rows)
             if view:
                 view.add(found)

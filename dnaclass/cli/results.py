@@ -13,15 +13,6 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from dnaclass.cli import terminal
 from dnaclass.cli.options import chosen_panels
-from dnaclass.cli.paragraphs import (
-    Paragraph,
-    Table,
-    aligned,
-    column_widths,
-    page,
-    screen_width,
-    wrapped,
-)
 from dnaclass.errors import UsageError
 from dnaclass.io.outputs import (
     compression,
@@ -32,6 +23,15 @@ from dnaclass.io.outputs import (
     reader_may_leave,
     usual_extension,
     writing,
+)
+from dnaclass.io.paragraphs import (
+    Paragraph,
+    Table,
+    aligned,
+    column_widths,
+    page,
+    screen_width,
+    wrapped,
 )
 from dnaclass.io.rows import DIALECTS, Column, RowFormat, Values
 from dnaclass.io.texts import decode, encode
@@ -126,7 +126,7 @@ class WorkbookWriter(RowWriter):
 
 
 if TYPE_CHECKING:
-    from dnaclass.report.views import View
+    from dnaclass.report.output import View
 
 # Takes the facts, and the paragraphs that show them to a reader. Those may be a lazy generator.
 WriteSummary: TypeAlias = Callable[[dict[str, Any], Iterable[Paragraph] | None], None]

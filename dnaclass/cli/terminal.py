@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from dnaclass.cli.paragraphs import Paragraph, page, screen_width, wrapped
 from dnaclass.errors import printable
+from dnaclass.io.paragraphs import Paragraph, page, screen_width, wrapped
 
 _PATIENCE = 1.0  # seconds of work before a progress bar appears
 
@@ -50,10 +50,6 @@ def inform_paragraphs(paragraphs: Iterable[Paragraph], format: str = "table") ->
     """A summary, after a blank line. It follows the rows into Markdown or LaTeX."""
     if not _is_quiet and (text := page(paragraphs, format, screen_width(sys.stderr))):
         print(f"\n{text}", end="", file=sys.stderr)
-
-
-def percent(share: float | None) -> str:
-    return "" if share is None or share != share else f"{share:.1%}"
 
 
 @contextlib.contextmanager

@@ -8,7 +8,6 @@ import click
 
 from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
-from dnaclass.cli.inspect import class_sizes, validation_paragraphs
 from dnaclass.cli.options import FILE, choice, flag, option, section
 from dnaclass.errors import DnaclassError, counted, some
 from dnaclass.settings import MAX_K, TrainOptions
@@ -148,6 +147,7 @@ def _replaced(path: str) -> tuple[str, bool] | None:
 
 
 def _summarise(model: "Model") -> None:
+    from dnaclass.jobs.inspect import class_sizes, validation_paragraphs
 
     terminal.inform(f"Labels from {model.provenance.labels}.")
     terminal.inform(class_sizes(model))

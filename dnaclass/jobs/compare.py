@@ -16,6 +16,7 @@ from dnaclass.io.rows import Column, Values
 from dnaclass.io.stream import Source
 from dnaclass.jobs.calls import SCORE_DIGITS
 from dnaclass.jobs.classify import Classification
+from dnaclass.jobs.summaries import AnswerLists
 from dnaclass.jobs.work import Done, batch_jobs, run_jobs
 from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Flags, Floats, Ints
@@ -105,7 +106,7 @@ class Comparison:
 
 
 class VoteCounts:
-    """Each method's class counts, and how often each pair of methods agrees."""
+    """Each method's class counts and answers, and how often each pair agrees."""
 
     def __init__(self, comparison: Comparison) -> None:
         self.methods = comparison.methods
@@ -113,14 +114,14 @@ class VoteCounts:
         self.records = self.disputed = 0
         self.counts = np.zeros((len(self.methods), len(self.names)), np.int64)
         self.agreements = dict.fromkeys(combinations(self.methods, 2), 0)
+        self.answers = {method: AnswerLists(self.names) for method in self.methods}
 
     def add(self, votes: Votes) -> None:
         self.records += len(votes.records)
         self.disputed += int(votes.disputed.sum())
-        for counts, nearest in zip(self.counts, votes.nearest, strict=True):
-            counts += np.bincount(
-                np.where(nearest < 0, len(counts) - 1, nearest), None, len(counts)
-            )
+        for method, counts, nearest in zip(self.methods, self.counts, votes.nearest, strict=True):
+            self.answers[method].add(votes.records.ids, nearest)
+            counts += np.bincount(nearest % len(counts), minlength=len(counts))
         for pair, (one, two) in zip(self.agreements, combinations(votes.nearest, 2), strict=True):
             self.agreements[pair] += int(np.count_nonzero(one == two))
 

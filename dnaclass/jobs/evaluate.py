@@ -13,6 +13,7 @@ import numpy as np
 from dnaclass.errors import DnaclassError, counted, some
 from dnaclass.io import bases
 from dnaclass.io.batch import Batch
+from dnaclass.io.paragraphs import Table, percent
 from dnaclass.io.reader import read
 from dnaclass.io.records import Records, fingerprints_of
 from dnaclass.io.stream import Source
@@ -157,10 +158,6 @@ class Evaluation:
             right[label] += count * (label == nearest)
         return Agreement(actual, predicted, right)
 
-    @property
-    def calibration_error(self) -> float:
-        return calibration_error(self.by_confidence)
-
     def as_json(self) -> dict[str, Any]:
         agreement, names = self.agreement, [*self.names, UNCLASSIFIED]
         confusion: dict[str, dict[str, int]] = {}
@@ -182,7 +179,7 @@ class Evaluation:
             "auprc": _mean([curve.auprc for curve in self.curves.values()]),
             "baseline": agreement.baseline,
             "unclassified": self.unclassified / agreement.records,
-            "calibration_error": self.calibration_error,
+            "calibration_error": calibration_error(self.by_confidence),
             "trained_on": self.trained_on,
             "ranks": self.by_rank.as_json() if self.by_rank else {},
             "unseen_labels": dict(
@@ -280,3 +277,40 @@ def _count_trained_on(model: FittedModel, records: Records) -> int:
             model.fingerprints.take(model.fingerprints.searchsorted(found), mode="clip") == found
         )
     )
+
+
+_BY_RANK = {
+    "nearest_accuracy": "nearest right",
+    "found": "found",
+    "acc": "Acc",
+    "wrong": "wrong calls",
+    "novel_called": "novel called",
+}
+
+
+def measure_tables(found: dict[str, Any]) -> Iterator[Table]:
+    """Of an evaluation's JSON, for the terminal and the page."""
+    low, high = map(percent, found["accuracy_interval"])
+    measures = [
+        ["records", f"{found['records']:,}"],
+        ["accuracy", f"{percent(found['accuracy'])} (95% interval {low} to {high})"],
+        ["majority baseline", percent(found["baseline"])],
+        ["balanced accuracy", percent(found["balanced_accuracy"])],
+        ["MCC", f"{found['mcc']:.4f}"],
+        ["macro-F1", f"{found['macro_f1']:.4f}"],
+        *([name.upper(), f"{found[name]:.4f}"] for name in ("auroc", "auprc") if found[name]),
+        ["unclassified", percent(found["unclassified"])],
+        ["calibration error", f"{found['calibration_error']:.4f}"],
+    ]
+    yield Table(["measure", found["method"]], measures, "Measures")
+    if found["ranks"]:
+        rows = [
+            [
+                rank,
+                f"{each['records']:,}",
+                f"{each['known']:,}",
+                *(percent(each[key]) for key in _BY_RANK),
+            ]
+            for rank, each in found["ranks"].items()
+        ]
+        yield Table(["rank", "records", "known", *_BY_RANK.values()], rows, "By rank")

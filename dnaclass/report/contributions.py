@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dnaclass.io.paragraphs import Table
 from dnaclass.io.texts import Texts
 from dnaclass.jobs.explain import Explained, Explanation
 from dnaclass.report.style import CLASS_STYLES, GREY, Label
-from dnaclass.report.tables import Table
 from dnaclass.runtime.arrays import Floats, groups_of
 
 _DRAWN_RECORDS = 6

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from dnaclass.io.records import Records
-from dnaclass.io.texts import decode
 from dnaclass.jobs.compare import Comparison, Votes
 from dnaclass.learning.predictor import Predictor
 from dnaclass.report.scatter import NAMED, dots, plane_of
@@ -14,7 +13,7 @@ from dnaclass.report.style import GREY, Label, leaf, method_style
 from dnaclass.runtime.arrays import Array, Floats, Ints, row_slices, scrambled
 
 DRAWN, LISTED = 1500, 100
-_ID_BYTES = 120
+_ID_LETTERS = 120
 
 
 class Sample:
@@ -30,7 +29,7 @@ class Sample:
         self._seen = self._listed = 0
         self._threshold = np.iinfo(np.int64).max
         fields = [
-            *[("number", "i8"), ("id", f"S{_ID_BYTES}"), ("disputed", "?"), ("listed", "?")],
+            *[("number", "i8"), ("id", f"U{_ID_LETTERS}"), ("disputed", "?"), ("listed", "?")],
             *[("point", "f8", (2,)), ("nearest", "i8", (count,)), ("margins", "f8", (count,))],
         ]
         self.rows: Array = np.empty(0, fields)
@@ -62,11 +61,8 @@ class Sample:
         return rows[is_named | (scrambled(rows["number"]) <= self._threshold)]  # type: ignore[no-any-return]
 
     def _measure(self, rows: Array, records: Records) -> None:
-        model, ids = self._model, records.ids
-        offsets = ids.starts[:, None] + np.arange(_ID_BYTES)
-        letters, is_inside = np.zeros(offsets.shape, np.uint8), offsets < ids.ends[:, None]
-        letters[is_inside] = ids.data[offsets[is_inside]]
-        rows["id"] = letters.view(rows["id"].dtype)[:, 0]
+        model = self._model
+        rows["id"] = records.ids.strings()
         rows["point"] = self._plane.place(model.drawn.coordinates(records))
         first_call = rows["nearest"][:, 0] % len(model.classes)
         favoured = first_call * (len(model.classes) > 2)
@@ -116,7 +112,7 @@ class Margins:
         spans = rows["margins"][rows["disputed"]]
         axes.vlines(places[rows["disputed"]], spans.min(1), spans.max(1), GREY, lw=0.5, zorder=0)
         ticks = places[:: -(-len(rows) // 11)]
-        names = [self.label(decode(name)) for name in rows["id"][ticks]]
+        names = [self.label(name) for name in rows["id"][ticks]]
         axes.set_xticks(ticks, names, rotation=30, ha="right", rotation_mode="anchor")
         axes.axhline(0, color="#666666", linewidth=0.8)
         axes.set(xlabel="Record, in input order", ylabel=self._name())
@@ -130,7 +126,7 @@ class Margins:
         for method, column in zip(self.methods, margins.T, strict=True):
             colour, marker, _ = method_style(method)
             axes.scatter(column, places, c=colour, marker=marker, s=40, label=method)
-        axes.set_yticks(places, [self.label(decode(name)) for name in named["id"]])
+        axes.set_yticks(places, [self.label(name) for name in named["id"]])
         axes.axvline(0, color="#666666", linewidth=0.8)
         axes.set(xlabel=self._name(), ylim=(len(named) - 0.5, -0.5))
         self._legend(axes)

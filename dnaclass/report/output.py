@@ -6,16 +6,17 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.resources import files
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
 from dnaclass import __version__
+from dnaclass.io.paragraphs import Table, percent
+from dnaclass.jobs.inspect import validation_paragraphs
+from dnaclass.model.fitted import FittedModel
 from dnaclass.report.style import Label, Panelled, drawable, fonts, readable
-from dnaclass.report.tables import model_tables
-from dnaclass.report.views import View
 
 _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,
@@ -33,6 +34,18 @@ _SETTINGS: dict[Any, Any] = {
 _UNDATED: dict[str, Any] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _PRINT_DPI, _SCREEN_DPI = 300, 100
 _CELL_LETTERS, _COMMAND_LETTERS = 120, 4000
+MOST_ROWS, _TOP_FEATURES = 100, 15
+
+
+class View(Protocol):
+    model: FittedModel
+
+    def headline(self) -> str: ...
+
+    def draw(self, figure: Figure, label: Label) -> str:
+        """Fill the figure, and give its caption."""
+
+    def tables(self) -> list[Table]: ...
 
 
 def write_plot(view: View, file: IO[bytes], format: str, panels: Sequence[str] = ()) -> None:
@@ -51,11 +64,21 @@ def write_report(view: View, file: IO[bytes], command: str) -> None:
         headline=view.headline(),
         picture=base64.b64encode(picture).decode(),
         caption=caption,
-        tables=[*view.tables(), *model_tables(view.model)],
+        paragraphs=[*view.tables(), _features(view.model), *validation_paragraphs(view.model)],
         command=readable(command, _COMMAND_LETTERS),
         version=__version__,
     )
     file.write(page.encode())
+
+
+def _features(model: FittedModel) -> Table:
+    summary, rows = model.summary, []
+    for index in np.argsort(-summary.separation, stable=True)[:_TOP_FEATURES]:
+        means = summary.means[:, index]
+        ends = [f"{model.classes[i]} ({means[i]:.4g})" for i in (means.argmax(), means.argmin())]
+        rows.append([summary.features[index], percent(summary.separation[index]), *ends])
+    header = ["feature", "variance between classes", "highest mean", "lowest mean"]
+    return Table(header, rows, "Features that separate the classes")
 
 
 def _cell(value: object, most: int = _CELL_LETTERS) -> str:

@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from dnaclass.errors import counted
+from dnaclass.io.paragraphs import Table
 from dnaclass.jobs.profile import Profile, Profiling, shares_by_sample
+from dnaclass.report.output import MOST_ROWS
 from dnaclass.report.style import CLASS_STYLES, Label
-from dnaclass.report.tables import MOST_ROWS, Table
 from dnaclass.runtime.arrays import Floats, Ints
 
 _COLOURS = [colour for colour, _ in CLASS_STYLES] + ["#332288", "#DDCC77", "#44AA99", "#EE99AA"]
@@ -101,7 +102,7 @@ class ProfileView:
             for i in [*range(len(each.taxa) - 1)[: most - 1], -1]
         ]
         total = sum(len(profile.taxa) for profile in self._profiles)
-        return [Table("Classes", ["sample", "class", "records", "bases", "share"], rows, total)]
+        return [Table(["sample", "class", "records", "bases", "share"], rows, "Classes", total)]
 
 
 def _percent(share: float) -> str:

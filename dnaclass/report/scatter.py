@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from dnaclass.io.texts import decode
 from dnaclass.jobs.compare import Comparison
 from dnaclass.learning.classifier import dense_scorer
 from dnaclass.learning.scorer import Scorer
@@ -220,10 +219,7 @@ class Scatter:
             _boundary(axes, grid, found, method)
         across, up = self._axis_names()
         axes.set(xlim=(left, right), ylim=(bottom, top), xlabel=across, ylabel=up)
-        name_points(axes, self._ids(named), named["point"], self._points)
-
-    def _ids(self, rows: Array) -> list[str]:
-        return [self.label(decode(name)) for name in rows["id"]]
+        name_points(axes, [*map(self.label, named["id"])], named["point"], self._points)
 
     def _densities(self, axes: Axes, named: Array) -> str:
         values, labels = self.plane.points[:, 0], self.plane.labels
@@ -262,7 +258,9 @@ class Scatter:
         )
         axes.set_yticks([tick for tick in axes.get_yticks() if 0 <= tick <= 1.08 * top])
         axes.set(xlabel=self.label(self.features[0]), ylabel="Density")
-        name_points(axes, self._ids(named), named["point"] * [1, 0] + [0, lowest], trained)
+        name_points(
+            axes, [*map(self.label, named["id"])], named["point"] * [1, 0] + [0, lowest], trained
+        )
         variance = "the pooled variance" if is_pooled else "its own variance"
         return f"Each class's normal density, with {variance}, above the records."
 

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from string import ascii_lowercase
 from typing import Any, TypeAlias
@@ -83,26 +82,21 @@ _LETTERS_PER_INCH = 13
 _COLUMNS = 6  # which both two and three panels fill
 
 
-@dataclass
-class Panel:
-    title: str
-    draw: Callable[[Axes], str]  # gives the caption
+Panel: TypeAlias = tuple[str, Callable[[Axes], str]]  # a title, and what draws it and captions it
 
 
 class Panelled:
+    usual_panels: Sequence[str]  # those of --plot
+
     def panels(self, label: Label) -> dict[str, Panel]:
         """By name, those that have something to show."""
-        raise NotImplementedError
-
-    def usual_panels(self) -> Sequence[str]:
-        """Those of --plot."""
         raise NotImplementedError
 
     def draw(self, figure: Figure, label: Label, names: Sequence[str] | None = None) -> str:
         """Fill the figure with the named panels, or with all. Gives its caption."""
         panels = self.panels(label)
         if names is not None:
-            usual = [name for name in self.usual_panels() if name in panels]
+            usual = [name for name in self.usual_panels if name in panels]
             present = [name for name in names if name in panels]
             if names and not present:
                 logging.getLogger("dnaclass").warning(
@@ -116,15 +110,16 @@ class Panelled:
 def _arranged(figure: Figure, panels: list[Panel]) -> str:
     if len(panels) == 1:
         figure.set_size_inches(_ALONE)
-        return panels[0].draw(figure.subplots())
+        return panels[0][1](figure.subplots())
     rows = [len(panels)] if len(panels) <= 3 else [len(panels) // 2, -(-len(panels) // 2)]
     figure.set_size_inches(_WIDTH_INCHES, _ROW_INCHES * len(rows))
     letters = iter(ascii_lowercase)
     mosaic = ";".join("".join(next(letters) * (_COLUMNS // n) for _ in range(n)) for n in rows)
     captions = []
-    for (letter, axes), panel in zip(figure.subplot_mosaic(mosaic).items(), panels, strict=True):
-        axes.set_title(f"{letter}. {panel.title}")
-        captions.append(f"{letter}: {panel.draw(axes)}")
+    for letter, axes in figure.subplot_mosaic(mosaic).items():
+        title, draw = panels[ascii_lowercase.index(letter)]
+        axes.set_title(f"{letter}. {title}")
+        captions.append(f"{letter}: {draw(axes)}")
     return " ".join(captions)
 
 

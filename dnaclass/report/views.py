@@ -2,43 +2,29 @@
 
 from collections import Counter
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from dnaclass.errors import counted
-from dnaclass.io.texts import decode
+from dnaclass.io.paragraphs import Table
 from dnaclass.jobs.calls import NO_NOTE, NOTES, Calls
 from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.compare import Comparison, VoteCounts, Votes
-from dnaclass.jobs.evaluate import Evaluation
+from dnaclass.jobs.evaluate import Evaluation, measure_tables
 from dnaclass.jobs.summaries import AnswerLists, ClassCounts
-from dnaclass.model.fitted import FittedModel
 from dnaclass.report import charts
 from dnaclass.report.charts import share
 from dnaclass.report.margins import DRAWN, Margins, Sample
+from dnaclass.report.output import MOST_ROWS
 from dnaclass.report.scatter import NAMED, Scatter, own_axes
 from dnaclass.report.style import Label, Panel, Panelled, leaf
-from dnaclass.report.tables import MOST_ROWS, Table, answer_table, largest
 from dnaclass.runtime.arrays import Ints
 from dnaclass.settings import UNCLASSIFIED, CompareOptions
 
 _DRAWN_CLASSES = 15
 _CONFIDENCE_BINS = 50
-_LINEAGE_LETTERS = 240
-
-
-class View(Protocol):
-    model: FittedModel
-
-    def headline(self) -> str: ...
-
-    def draw(self, figure: Figure, label: Label) -> str:
-        """Fill the figure, and give its caption."""
-
-    def tables(self) -> list[Table]: ...
+_LINEAGE_LETTERS, _LIST_LETTERS = 240, 4000
 
 
 class ClassifyView(Panelled):
@@ -51,6 +37,7 @@ class ClassifyView(Panelled):
         self.confidence = np.zeros((2, _CONFIDENCE_BINS), np.int64)  # classified, and not
         self._alone = Comparison(self.model, CompareOptions(method=self.method, all=True))
         self._sample = Sample(self._alone) if own_axes(self.model) else None
+        self.usual_panels = ["data" if self._sample else "classes"]
 
     def add(self, calls: Calls) -> None:
         self.counts.add(calls)
@@ -68,20 +55,17 @@ class ClassifyView(Panelled):
         total, refused = int(self.counts.records.sum()), self.counts.records[-1]
         return f"{self.method} classified {total - refused:,} of {counted(total, 'record')}"
 
-    def usual_panels(self) -> list[str]:
-        return ["data" if self._sample else "classes"]
-
     def panels(self, label: Label) -> dict[str, Panel]:
-        panels = {}
+        panels: dict[str, Panel] = {}
         if self._sample:
             scatter = Scatter(self._alone, self._sample.drawn(0), label)
-            panels["data"] = Panel("Training and new records", scatter.whole)
-        panels["classes"] = Panel("Classes", partial(self._classes, label))
+            panels["data"] = ("Training and new records", scatter.whole)
+        panels["classes"] = ("Classes", partial(self._classes, label))
         if self.model.ranks:
-            panels["ranks"] = Panel("Depth of the calls", self._ranks)
+            panels["ranks"] = ("Depth of the calls", self._ranks)
         classified, refused = self.confidence
         histogram = partial(charts.confidence_histogram, classified=classified, refused=refused)
-        return panels | {"confidence": Panel("Confidence", histogram)}
+        return panels | {"confidence": ("Confidence", histogram)}
 
     def _listed(self, most: int) -> Ints:
         """Of many classes, those that occur, from the largest down."""
@@ -119,42 +103,39 @@ class ClassifyView(Panelled):
         present = int(np.count_nonzero(records[:-1])) + 1
         notes = [row for row in zip(NOTES, self.notes, strict=True) if row[1]]
         return [
-            Table("Classes", header, classes, present, _LINEAGE_LETTERS),
-            Table("Why records are unclassified", ["note", "records"], notes),
-            answer_table({self.method: self.answers}),
+            Table(header, classes, "Classes", present, _LINEAGE_LETTERS),
+            Table(["note", "records"], notes, "Why records are unclassified"),
+            _answer_table({self.method: self.answers}),
         ]
 
 
 class CompareView(Panelled):
+    usual_panels = ("data",)
+
     def __init__(self, comparison: Comparison) -> None:
         self.model, self.comparison = comparison.model, comparison
         self.counts, self.sample = VoteCounts(comparison), Sample(comparison)
-        self.answers = {method: AnswerLists(self.counts.names) for method in comparison.methods}
 
     def add(self, votes: Votes) -> None:
         self.counts.add(votes)
         self.sample.add(votes)
-        for answers, nearest in zip(self.answers.values(), votes.nearest, strict=True):
-            answers.add(votes.records.ids, nearest)
 
     def headline(self) -> str:
         counts = self.counts
         return f"The methods disagree on {counts.disputed:,} of {counted(counts.records, 'record')}"
 
-    def usual_panels(self) -> list[str]:
-        return ["data"]
-
     def panels(self, label: Label) -> dict[str, Panel]:
         rows = self.sample.drawn(NAMED)
         scatter = Scatter(self.comparison, rows, label)
         margins = Margins(self.comparison, rows, label)
-        panels = {"data": Panel("Training and compared records", partial(self._whole, scatter))}
+        whole = partial(self._whole, scatter)
+        panels: dict[str, Panel] = {"data": ("Training and compared records", whole)}
         if scatter.needs_close_up:
-            panels["close-up"] = Panel("Close-up of the disputed records", scatter.close_up)
+            panels["close-up"] = ("Close-up of the disputed records", scatter.close_up)
         if len(rows) > len(scatter.disputed[:NAMED]):
-            panels["margins"] = Panel("Margins", margins.of_all)
+            panels["margins"] = ("Margins", margins.of_all)
         if len(scatter.disputed):
-            panels["disputes"] = Panel("Disputes", margins.of_disputed)
+            panels["disputes"] = ("Disputes", margins.of_disputed)
         return panels
 
     def _whole(self, scatter: Scatter, axes: Axes) -> str:
@@ -167,17 +148,16 @@ class CompareView(Panelled):
     def tables(self) -> list[Table]:
         counts, rows = self.counts, self.sample.rows
         names, methods = counts.names, counts.methods
-        classes = [[names[i], *counts.counts[:, i]] for i in largest(counts.counts.sum(axis=0))]
+        classes = [[names[i], *counts.counts[:, i]] for i in _largest(counts.counts.sum(axis=0))]
         pairs = [[*pair, n, share(n, counts.records)] for pair, n in counts.agreements.items()]
         disputed = [
-            [decode(row["id"]), *(names[call] for call in row["nearest"])]
-            for row in rows[rows["listed"]]
+            [row["id"], *(names[call] for call in row["nearest"])] for row in rows[rows["listed"]]
         ]
         return [
-            Table("Records in each class", ["class", *methods], classes, len(names)),
-            Table("Agreement", ["method", "and method", "records", "share"], pairs),
-            Table("Disputed records", ["id", *methods], disputed, counts.disputed),
-            answer_table(self.answers),
+            Table(["class", *methods], classes, "Records in each class", len(names)),
+            Table(["method", "and method", "records", "share"], pairs, "Agreement"),
+            Table(["id", *methods], disputed, "Disputed records", counts.disputed),
+            _answer_table(counts.answers),
         ]
 
 
@@ -186,6 +166,8 @@ class EvaluateView(Panelled):
         self.model, self.evaluation = evaluation.model, evaluation
         self.agreement = evaluation.agreement
         self._names = [*evaluation.names, "no data"]
+        first = "ranks" if evaluation.by_rank else "confusion"
+        self.usual_panels = [first, "roc", "precision-recall"]
 
     def headline(self) -> str:
         found = self.agreement
@@ -197,29 +179,26 @@ class EvaluateView(Panelled):
         found = self.agreement
         involved = found.actual + found.predicted
         present = np.flatnonzero(involved)
-        return present[largest((involved - 2 * found.right)[present], most)].tolist()  # type: ignore[no-any-return]
-
-    def usual_panels(self) -> list[str]:
-        first = "ranks" if self.evaluation.by_rank else "confusion"
-        return [first, "roc", "precision-recall"]
+        return present[_largest((involved - 2 * found.right)[present], most)].tolist()  # type: ignore[no-any-return]
 
     def panels(self, label: Label) -> dict[str, Panel]:
         found, bins = self.evaluation, self.evaluation.by_confidence
-        panels = {"confusion": Panel("Confusion matrix", partial(self._confusion, label))}
+        panels: dict[str, Panel] = {
+            "confusion": ("Confusion matrix", partial(self._confusion, label))
+        }
         if found.by_rank:
-            panels["ranks"] = Panel(
-                "By rank", partial(charts.by_rank, ranks=found.by_rank.as_json())
-            )
+            panels["ranks"] = ("By rank", partial(charts.by_rank, ranks=found.by_rank.as_json()))
         if curves := [(self._short(i, label), curve) for i, curve in found.curves.items()]:
-            panels["roc"] = Panel("ROC curve", partial(charts.roc, curves=curves))
-            panels["precision-recall"] = Panel(
-                "Precision-recall curve", partial(charts.precision_recall, curves=curves)
+            panels["roc"] = ("ROC curve", partial(charts.roc, curves=curves))
+            panels["precision-recall"] = (
+                "Precision-recall curve",
+                partial(charts.precision_recall, curves=curves),
             )
         total = self.agreement.records
         coverage = partial(charts.accuracy_by_coverage, by_confidence=bins, total=total)
         return panels | {
-            "calibration": Panel("Calibration", partial(charts.calibration, by_confidence=bins)),
-            "coverage": Panel("Accuracy against coverage", coverage),
+            "calibration": ("Calibration", partial(charts.calibration, by_confidence=bins)),
+            "coverage": ("Accuracy against coverage", coverage),
         }
 
     def _short(self, code: int, label: Label) -> str:
@@ -248,17 +227,6 @@ class EvaluateView(Panelled):
 
     def tables(self) -> list[Table]:
         found, names, evaluation = self.agreement, self._names, self.evaluation
-        low, high = found.accuracy_interval
-        measures = [
-            ["accuracy", f"{found.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})"],
-            ["majority baseline", f"{found.baseline:.1%}"],
-            ["balanced accuracy", f"{found.balanced_accuracy:.1%}"],
-            ["MCC", f"{found.mcc:.4f}"],
-            ["macro-F1", f"{found.macro_f1:.4f}"],
-            *self._areas(),
-            [UNCLASSIFIED, share(evaluation.unclassified, found.records)],
-            ["calibration error", f"{evaluation.calibration_error:.4f}"],
-        ]
         actual, predicted, right = found.actual, found.predicted, found.right
         classes = [
             [names[i], actual[i], share(right[i], predicted[i]), share(right[i], actual[i])]
@@ -268,30 +236,29 @@ class EvaluateView(Panelled):
         mistakes = [[names[a], names[b], n] for (a, b), n in wrong.most_common(MOST_ROWS)]
         present = int(np.count_nonzero(actual + predicted))
         return [
-            Table("Measures", ["measure", evaluation.method], measures),
-            Table("Classes", ["class", "records", "precision", "recall"], classes, present),
-            Table("Commonest mistakes", ["label", "taken for", "records"], mistakes, len(wrong)),
-            *self._rank_tables(),
+            *measure_tables(evaluation.as_json()),
+            Table(["class", "records", "precision", "recall"], classes, "Classes", present),
+            Table(["label", "taken for", "records"], mistakes, "Commonest mistakes", len(wrong)),
         ]
 
-    def _areas(self) -> list[list[str]]:
-        areas = [(curve.auroc, curve.auprc) for curve in self.evaluation.curves.values()]
-        means = np.mean(areas, axis=0) if areas else ()
-        return [
-            [name, f"{mean:.4f}"] for name, mean in zip(["AUROC", "AUPRC"], means, strict=False)
-        ]
 
-    def _rank_tables(self) -> list[Table]:
-        if not self.evaluation.by_rank:
-            return []
-        keys = {"found": "found", "wrong": "calls wrong", "novel_called": "new taxa called"}
-        rows = [
-            [
-                rank,
-                row["records"],
-                row["known"],
-                *(share(row[k] or 0, row[k] is not None) for k in keys),
-            ]
-            for rank, row in self.evaluation.by_rank.as_json().items()
-        ]
-        return [Table("By rank", ["rank", "records", "of known taxa", *keys.values()], rows)]
+def _largest(counts: Ints, most: int = MOST_ROWS) -> Ints:
+    """All the positions in order if they are few, else those of the largest counts."""
+    return (
+        np.arange(len(counts)) if len(counts) <= most else np.argsort(-counts, stable=True)[:most]
+    )
+
+
+def _answer_table(answers: dict[str, AnswerLists]) -> Table:
+    """Each method's answers as the textbook lists them. It has no rows for a large run."""
+    rows = [
+        [series, method, name, ", ".join(ids)]
+        for method, each in answers.items()
+        for series, lists in each.groups()
+        for name, ids in lists.items()
+    ]
+    series = list(dict.fromkeys(row[0] for row in rows))
+    rows.sort(key=lambda row: series.index(row[0]))
+    first = 0 if any(series) else 1
+    header = ["of", "method", "class", "records"][first:]
+    return Table(header, [row[first:] for row in rows], "The answers", most_letters=_LIST_LETTERS)

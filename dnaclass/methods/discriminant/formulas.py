@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
-from dnaclass.cli.paragraphs import Formula, Paragraph, Table
 from dnaclass.errors import printable
+from dnaclass.io.paragraphs import Formula, Paragraph, Table
 from dnaclass.io.rows import DIALECTS
 
 Facts = dict[str, Any]

@@ -22,6 +22,10 @@ _NUMBER = regex(r"-?[\d,.]+(e[-+]\d+)?%?|")
 class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
+    # These are for the HTML page.
+    title: str = ""
+    total: int = 0  # the rows of the whole table, if these are only some
+    most_letters: int = 120  # in a cell
 
     def drawn(self, screen: int | None) -> str:
         """Columns that do not fit the screen follow below, each time beside the first."""
@@ -45,22 +49,20 @@ class Table:
 
 @bundle
 class Formula:
-    """Lines whose spacing matters, and if possible the same in LaTeX's maths, which is trusted."""
+    """Lines whose spacing matters, and the same in LaTeX's maths, which is trusted."""
 
     text: str
-    maths: str = ""
+    maths: str
 
     def marked_up(self, format: str) -> str:
-        lines = [printable(line) for line in self.text.split("\n")]
-        if self.maths:
-            return f"\\[\n{self.maths}\n\\]" if format == "latex" else f"$$\n{self.maths}\n$$"
-        if format == "markdown":
-            return "\n".join(f"    {line}" for line in lines)
-        typed = (_dialect(format).escape(line).replace(" ", "~") or "~" for line in lines)
-        return "\\begin{flushleft}\\ttfamily\n" + " \\\\\n".join(typed) + "\n\\end{flushleft}"
+        return f"\\[\n{self.maths}\n\\]" if format == "latex" else f"$$\n{self.maths}\n$$"
 
 
 Paragraph: TypeAlias = str | Table | Formula  # prose may have several lines
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None or share != share else f"{share:.1%}"
 
 
 def page(paragraphs: Iterable[Paragraph], format: str, screen: int | None) -> str:
