@@ -86,6 +86,12 @@ def large(count: int) -> Genomes:
         yield f"g{number}", [("genome", bases.tobytes())]
 
 
+def host(scale: str) -> Genomes:
+    """That share of what there is of human chromosome X."""
+    bases = unrelated("human").bases
+    yield "host", [("chrX", bases[: round(len(bases) * float(scale))].tobytes())]
+
+
 def five_without(species: str = "") -> Genomes:
     return from_files({name: path for name, path in TRAINING_STRAINS.items() if name != species})
 
@@ -95,7 +101,7 @@ REFERENCES: dict[str, Callable[..., Genomes]] = {
     "drafts": lambda: from_files(TRAINING_STRAINS | DRAFTS),
     "strains": lambda: from_files(STRAINS),
     "related": related,
-    "host": lambda: iter([("host", [("chrX", unrelated("human").bases.tobytes())])]),
+    "host": host,
     "large": lambda count: large(int(count)),
 }
 
@@ -161,12 +167,12 @@ def reads(path: Path, kind: str, count: int, length: int, error_rate: float) -> 
     write_fasta(path, records())
 
 
-@generated("genome-pairs-with-host-{}")
-def host_pairs(folder: Path, count: int) -> None:
+@generated("genome-pairs-with-{}-{}")
+def host_pairs(folder: Path, name: str, count: int) -> None:
     """`1.fq` and `2.fq`, with 0.5% errors. An ID starts with `host` or with `other`."""
     folder.mkdir()
     rng, others = np.random.default_rng(count), [source for _, source in origins("others")]
-    sources, shares = [unrelated("human"), *others], [(1 - HOST_SHARE) / len(others)] * len(others)
+    sources, shares = [origins(name)[0][1], *others], [(1 - HOST_SHARE) / len(others)] * len(others)
     each, qualities = BASES_PER_CHUNK // INSERT, np.frombuffer(b"F:,", np.uint8)
     with (folder / "1.fq").open("wb") as one, (folder / "2.fq").open("wb") as two:
         for first in range(0, count, each):
@@ -174,13 +180,13 @@ def host_pairs(folder: Path, count: int) -> None:
             cuts = [source.cut(rng, n, INSERT) for source, n in zip(sources, sizes, strict=True)]
             inserts = np.vstack(cuts)[order := rng.permutation(sizes.sum())]
             reverse_half(rng, inserts)
-            names = [b"host" if row < sizes[0] else b"other" for row in order]
+            kinds = [b"host" if row < sizes[0] else b"other" for row in order]
             for out, strand in (one, inserts), (two, COMPLEMENT[inserts[:, ::-1]]):
                 bases = substituted(rng, strand[:, :MATE], 0.005)
                 scores = rng.choice(qualities, bases.shape, p=[0.9, 0.07, 0.03])
                 out.writelines(
-                    b"@%b%d\n%b\n+\n%b\n" % (name, first + row, bases[row].data, scores[row].data)
-                    for row, name in enumerate(names)
+                    b"@%b%d\n%b\n+\n%b\n" % (kind, first + row, bases[row].data, scores[row].data)
+                    for row, kind in enumerate(kinds)
                 )
 
 

@@ -222,12 +222,14 @@ def pairs_in(path: Path) -> Counter[bool]:
         return Counter(line.startswith(b"@host") for line in islice(lines, 0, None, 4))
 
 
-def host_removers(mates: list[Path], out: list[Path]) -> dict[str, Callable[[], Command]]:
+def host_removers(
+    name: str, mates: list[Path], out: list[Path]
+) -> dict[str, Callable[[], Command]]:
     """Both write `out` with `.gz` added. Kraken 2 cannot, so our compressor follows it."""
 
     def ours() -> Command:
         model = out[0].with_name("host.dnaclass")
-        run(threaded("train", "--task", "genomes", *inputs.reference_files("host"), "-o", model))
+        run(threaded("train", "--task", "genomes", *inputs.reference_files(name), "-o", model))
         outputs = ("-o", f"{out[0]}.gz", "-o", f"{out[1]}.gz")
         return threaded("filter", "-m", model, "--drop", "host", "--paired", *mates, *outputs)
 
@@ -235,7 +237,7 @@ def host_removers(mates: list[Path], out: list[Path]) -> dict[str, Callable[[], 
         outputs = ("--output", "-", "--unclassified-out", out[0].with_name("out#.fq"))
         one, two = (shell_text((sys.executable, "-m", "isal.igzip", "-1f", path)) for path in out)
         pack = ("sh", "-c", f"{one} & {two} && wait $!")
-        return one_after_another(inputs.kraken("host", *outputs, "--paired", *mates), pack)
+        return one_after_another(inputs.kraken(name, *outputs, "--paired", *mates), pack)
 
     return {"dnaclass": ours, "Kraken 2": kraken}
 
@@ -244,9 +246,10 @@ def report_host_removal(report: Report, options: argparse.Namespace) -> None:
     if not report.wants(title := "genomes: remove the host from 1M pairs, 60% human, to gzip"):
         return
     with report.row(title) as cells, scratch_folder() as scratch:
-        mates = sorted(inputs.host_pairs(round(HOST_PAIRS * options.scale)).glob("*.fq"))
+        name = f"host-{options.scale:f}"
+        mates = sorted(inputs.host_pairs(name, round(HOST_PAIRS * options.scale)).glob("*.fq"))
         given, out = pairs_in(mates[0]), [Path(scratch, f"out_{mate}.fq") for mate in (1, 2)]
-        tools, commands, mistakes = host_removers(mates, out), {}, {}
+        tools, commands, mistakes = host_removers(name, mates, out), {}, {}
         for tool in list(tools)[: 1 if options.no_peers else None]:
             with report.attempt(cells, tool):
                 run(command := tools[tool]())  # this also fills the caches
