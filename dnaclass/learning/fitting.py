@@ -121,7 +121,7 @@ def _fit(
     views = views_of(examples, data.options.seed, [short] * bool(tried))
     progress.begin("Cross-validating", len(learners))
     found = {
-        each: hold_out(each, each.views(views), data.sample, data.options.threads, True)
+        each: hold_out(each, each.views(views), data, data.options.threads, True)
         for each in learners
     }
     progress.begin("Calibrating")

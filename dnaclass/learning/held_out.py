@@ -101,9 +101,9 @@ def usual_length(examples: Examples) -> int:
     return int(np.sort(examples.records.lengths)[len(examples) // 2])
 
 
-def subsequences(examples: Examples, length: int, seed: int, most: int = _SUBSEQUENCES) -> View:
-    """One random stretch of each of up to `most` records that are long enough."""
-    parts = at_most(examples[examples.records.lengths >= length], most, seed)[:]
+def subsequences(examples: Examples, length: int, seed: int) -> View:
+    """One random stretch of each of some records that are long enough."""
+    parts = at_most(examples[examples.records.lengths >= length], _SUBSEQUENCES, seed)[:]
     rows = np.arange(len(parts))
     starts = scrambled(rows, seed + length) % (parts.records.lengths - length + 1)
     parts.records = parts.records.fragments(rows, starts, starts + length)
@@ -128,62 +128,50 @@ def views_of(examples: Examples, seed: int, also: Sequence[int] = ()) -> list[Vi
 
 
 def hold_out(
-    learner: Learner, views: Sequence[View], sample: Examples, threads: int | None,
+    learner: Learner, views: Sequence[View], data: TrainingSet, threads: int | None,
     also_on_all: bool = False,
 ) -> tuple[dict[str, list[HeldOut]], dict[str, Scorer]]:  # fmt: skip
-    """Each method's costs in each view and, if asked, its scorer from all the examples.
-
-    `sample` tells which classes a fit without some fold can know.
-    """
-    costs = {m: [learner.shortcut(m, view) for view in views] for m in learner.methods}
-    pending = {m: list(map(_unscored, views, found)) for m, found in costs.items()}
-    waiting = [
-        v.examples.folds[rows] for m in pending for v, rows in zip(views, pending[m], strict=True)
-    ]
-    folds = [fold for fold, _ in groups_of(np.concatenate(waiting))]
+    """Each method's costs in each view and, if asked, its scorer from all the examples."""
+    sample, classes = data.sample, len(data.classes)
+    costs = {
+        method: [np.full((len(view.examples), classes), np.nan) for view in views]
+        for method in learner.methods
+    }
+    pending = []  # a method, some examples, their costs, and the rows that need a refit
+    for method, tables in costs.items():
+        for view, table in zip(views, tables, strict=True):
+            learner.shortcut(method, view, table)
+            pending.append((method, view.examples, table, np.isnan(table).any(axis=1)))
+    waiting = np.concatenate([examples.folds[rows] for _, examples, _, rows in pending])
+    folds = [fold for fold, _ in groups_of(waiting)]
     if len(folds) > MAX_REFITS:
         raise TooLargeError(
             f"leave-one-out would refit this model {len(folds):,} times, past the limit of "
             f"{MAX_REFITS:,}. Use --folds 10."
         )
 
-    def refit(fold: int | None) -> tuple[dict[str, Scorer], list[tuple[str, int, Flags, Floats]]]:
+    def refit(fold: int | None) -> dict[str, Scorer]:
+        """Each fold fills its own rows, so threads never meet."""
         if fold is None:
-            return learner.fit(None), []
-        others, parts = sample.labels[sample.folds != fold], []
+            return learner.fit(None)
+        others = sample.labels[sample.folds != fold]
         if len(others) and others.min() != others.max():
-            for method, scorer in learner.fit(fold).items():
-                for index, view in enumerate(views):
-                    rows = pending[method][index] & (view.examples.folds == fold)
-                    if rows.any():
-                        found = scorer.costs_in_slices(view.examples.records[rows])
-                        parts.append((method, index, rows, found))
-        return {}, parts
+            scorers = learner.fit(fold)
+            for method, examples, table, is_pending in pending:
+                if (rows := is_pending & (examples.folds == fold)).any():
+                    table[rows] = scorers[method].costs_in_slices(examples.records[rows])
+        return {}
 
     on_all: dict[str, Scorer] = {}
     turns: list[int | None] = [*[None] * also_on_all, *folds]
-    for scorers, parts in ordered_map(refit, turns, threads if learner.can_fit_in_parallel else 1):
+    for scorers in ordered_map(refit, turns, threads if learner.can_fit_in_parallel else 1):
         progress.done += also_on_all / len(turns)
         on_all |= scorers
-        for method, index, rows, found in parts:
-            if (table := costs[method][index]) is None:
-                table = costs[method][index] = np.full((len(rows), found.shape[1]), np.nan)
-            table[rows] = found
-    classes = int(sample.labels.max()) + 1
-    return {
-        method: [
-            HeldOut.of_costs(
-                view, np.full((len(view.examples), classes), np.nan) if found is None else found,
-                sample,
-            )
-            for view, found in zip(views, costs[method], strict=True)
-        ]
-        for method in learner.methods
-    }, on_all  # fmt: skip
-
-
-def _unscored(view: View, costs: Floats | None) -> Flags:
-    return np.ones(len(view.examples), np.bool_) if costs is None else np.isnan(costs).any(axis=1)  # type: ignore[return-value]
+    held = {
+        method: [HeldOut.of_costs(v, table, sample) for v, table in zip(views, tables, strict=True)]
+        for method, tables in costs.items()
+    }
+    return held, on_all
 
 
 def spans_folds(sample: Examples, classes: int) -> tuple[Ints, Ints]:

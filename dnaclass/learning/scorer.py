@@ -17,6 +17,7 @@ from dnaclass.runtime.arrays import Floats, row_slices
 from dnaclass.runtime.lazy import bundle
 from dnaclass.settings import TrainOptions
 from dnaclass.stats.attribution import Rivals
+from dnaclass.stats.rules import Rule
 
 
 class Scorer(Stored):
@@ -24,14 +25,8 @@ class Scorer(Stored):
 
     strand = "both"  # or "forward", if a reverse complement may get another answer
     width: int  # about how many numbers scoring holds for each record
-
-    @property
-    def features(self) -> Space | None:
-        """The dense features, if `costs_at` can score those in place of the records."""
-        return None
-
-    def costs_at(self, features: Floats) -> Floats:
-        raise NotImplementedError
+    features: Space | None = None  # the dense ones, if it has any
+    rule: Rule  # on those
 
     def costs(self, records: Records) -> Floats:
         letters_of(records, self)
@@ -81,9 +76,8 @@ class Learner:
         """What to hold out, from short to long."""
         return usual
 
-    def shortcut(self, method: str, view: View) -> Floats | None:
-        """Held-out costs without refitting, if there is a way. Rows of NaN get a refit."""
-        return None
+    def shortcut(self, method: str, view: View, costs: Floats) -> None:
+        """Fill in held-out costs without refitting, if possible. Rows left NaN get a refit."""
 
 
 @bundle

@@ -135,7 +135,7 @@ class Search:
         except TooLargeError:
             learners = []
         for step, learner in enumerate(learners):
-            held = hold_out(learner, [*views.values()], self.data.sample, 1)[0][candidate.method]
+            held = hold_out(learner, [*views.values()], self.data, 1)[0][candidate.method]
             entry = Entry(candidate, step, dict(zip(views, held, strict=True)))
             for length_bin in views:
                 found = self.blended([entry], length_bin)

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 
 from dnaclass.jobs.compare import Comparison
 from dnaclass.learning.classifier import dense_scorer
-from dnaclass.learning.scorer import Scorer
 from dnaclass.model.fitted import FittedModel
 from dnaclass.report.style import CLASS_STYLES, GREY, Label, leaf, method_style, shared_legend
 from dnaclass.runtime.arrays import Array, Flags, Floats, Ints
 from dnaclass.stats.plane import Plane
+from dnaclass.stats.rules import Rule
 
 _LETTER, _LINE = 0.017, 0.05  # as shares of a panel's width and height
 _PROBES = np.array([[0.0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1]])
@@ -63,11 +63,11 @@ class Slice:
         centre, spread = plane.points.mean(axis=0), plane.points.std(axis=0)
         scale = np.where(spread > 0, spread, 1)
         probes = plane.lift(centre + _PROBES * scale, model.summary.means)
-        if not np.isfinite(costs := scorer.costs_at(probes)).all():
+        if not np.isfinite(costs := scorer.rule.costs(probes)).all():
             return None
         coefficients = np.linalg.solve(_terms(_PROBES), costs)
         return cls(
-            centre, scale, coefficients, _is_exact(scorer, plane, model.summary.means, probes)
+            centre, scale, coefficients, _is_exact(scorer.rule, plane, model.summary.means, probes)
         )
 
     def costs(self, points: Floats) -> Floats:
@@ -97,11 +97,11 @@ def _terms(points: Floats) -> Floats:
     return np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
 
 
-def _is_exact(scorer: Scorer, plane: Plane, means: Floats, probes: Floats) -> bool:
+def _is_exact(rule: Rule, plane: Plane, means: Floats, probes: Floats) -> bool:
     """Whether arbitrary points have the same gaps between costs as their shadows in the plane."""
     away = probes + np.random.default_rng(0).normal(size=probes.shape) * probes.std(axis=0).mean()
     shadows = plane.lift(plane.place(away), means)
-    off, on = np.diff(scorer.costs_at(away)), np.diff(scorer.costs_at(shadows))
+    off, on = np.diff(rule.costs(away)), np.diff(rule.costs(shadows))
     return bool(np.abs(off - on).max() <= 1e-7 * np.abs(off).max())
 
 

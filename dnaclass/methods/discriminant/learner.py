@@ -49,14 +49,7 @@ class DenseScorer(Scorer, tag="gaussian", keys="space rule"):
     rule: Rule
 
     def __post_init__(self) -> None:
-        self.strand = getattr(self.space, "strand", "forward")
-
-    @property
-    def features(self) -> Space:
-        return self.space
-
-    def costs_at(self, features: Floats) -> Floats:
-        return self.rule.costs(features)
+        self.strand, self.features = getattr(self.space, "strand", "forward"), self.space
 
     def __str__(self) -> str:
         return str(self.space)
@@ -219,23 +212,21 @@ class DenseLearner(Learner):
                 parts[index] = View(view.examples[np.arange(most) * count // most], view.length)
         return [*parts, whole]
 
-    def shortcut(self, method: str, view: View) -> Floats | None:
+    def shortcut(self, method: str, view: View, costs: Floats) -> None:
         if self._features is None or not (
             self._data.leaves_one_out and can_update(self._whole, method)
         ):
-            return None
+            return
         features, labels, folds = self._features, self._sample.labels, self._sample.folds
         # The update takes out copies of one record, so a fold of unlike records needs a refit.
         units, firsts, unit, copies = np.unique(folds, True, True, True)
         unlike = (features != features[firsts[unit]]).any(axis=1) | (labels != labels[firsts[unit]])
-        own, parts = np.searchsorted(units, view.examples.folds), []
+        own = np.searchsorted(units, view.examples.folds)
         for part in row_slices(len(own), features.shape[1] * len(self._data.classes)):
             rows, queries = firsts[own[part]], self._space.measure(view.examples.records[part])
             left_out = features[rows], labels[rows], copies[own[part]]
-            parts.append(leave_one_out(self._whole, method, *left_out, queries))
-        costs = np.concatenate(parts)
+            costs[part] = leave_one_out(self._whole, method, *left_out, queries)
         costs[(np.bincount(unit, unlike) > 0)[own]] = np.nan
-        return costs
 
     def summary(self) -> FitSummary:
         fit, names = self._whole, self._space.names

@@ -9,7 +9,6 @@ import numpy as np
 from dnaclass.learning.facts import FitSummary, Provenance
 from dnaclass.learning.features import Space
 from dnaclass.learning.scorer import Scorer
-from dnaclass.methods.discriminant.learner import DenseScorer
 from dnaclass.methods.discriminant.moments import Scatter, independent_columns
 from dnaclass.runtime.arrays import Floats, Ints
 from dnaclass.runtime.lazy import lazy
@@ -115,7 +114,7 @@ class Described(Protocol):
 
 
 def working_of(model: Described, scorers: dict[str, Scorer | None]) -> Facts:
-    rules = {name: each.rule for name, each in scorers.items() if isinstance(each, DenseScorer)}
+    rules = {name: each.rule for name, each in scorers.items() if each}
     if not rules or model.summary.features != model.space.names:
         return {"formulas": {}, "covariances": None, "distances": None, "tests": {}}
     working = _Working(model, rules)
