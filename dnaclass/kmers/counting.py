@@ -19,10 +19,6 @@ def kmer_names(k: int) -> list[str]:
     return ["".join(letters) for letters in itertools.product("ACGT", repeat=k)]
 
 
-def kmer_name(kmer: int, k: int) -> str:
-    return "".join("ACGT"[kmer >> 2 * place & 3] for place in reversed(range(k)))
-
-
 def reverse_complements(kmers: Array, k: int) -> Array:
     if k == 1:
         return 3 - kmers

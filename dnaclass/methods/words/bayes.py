@@ -21,7 +21,6 @@ from dnaclass.kmers.counting import (
     add_occurrences,
     canonical,
     hold_a_kmer,
-    kmer_name,
     occurrences,
     reverse_complements,
     rows_of_kmers,
@@ -74,15 +73,9 @@ def in_units(weights: Floats) -> Ints:
     return np.rint(weights / WEIGHT_UNIT).clip(-32767, 32767).astype(np.int16)  # type: ignore[no-any-return]
 
 
-def costs_per_kmer(sums: Floats, offsets: Floats) -> Floats:
-    """From each record's sums of weights, followed by its number of words. NaN with no words."""
-    costs = np.empty((len(sums), len(offsets)))
-    _costs_per_word(sums, offsets, costs)
-    return costs
-
-
 @kernel
 def _costs_per_word(sums: Floats, offsets: Floats, costs: Floats) -> int:
+    """From each record's sums of weights, followed by its number of words. NaN with no words."""
     classes = len(offsets)
     for row in range(len(sums)):
         least = math.inf
@@ -164,17 +157,17 @@ class BayesScorer(Scorer, tag="bayes", keys="k strand vocabulary weights offsets
         return self._table.sums(records.letters)
 
     def costs_of(self, tally: Floats) -> Floats:
-        return costs_per_kmer(tally, self.offsets)
-
-    @lazy
-    def _kmer_rule(self) -> KmerRule:
-        rows = rows_of_kmers(self.vocabulary, self.k, self.strand == "both")
-        return KmerRule(
-            Blocks([Block("1" * self.k)], self.strand), rows, self.weights, WEIGHT_UNIT, False
-        )
+        costs = np.empty((len(tally), len(self.offsets)))
+        _costs_per_word(tally, self.offsets, costs)
+        return costs
 
     def kmer_rules(self) -> list[KmerRule]:
-        return [self._kmer_rule]
+        blocks = Blocks([Block("1" * self.k)], self.strand)
+        return [KmerRule(blocks, self._rows, self.weights, WEIGHT_UNIT, False)]
+
+    @lazy
+    def _rows(self) -> Ints:
+        return rows_of_kmers(self.vocabulary, self.k, self.strand == "both")
 
 
 class BayesLearner(Learner):
@@ -230,7 +223,8 @@ class BayesLearner(Learner):
             counts = counts + counts[reverse_complements(np.arange(4**8), 8)]
         return {k: odds / 2 for k, odds in back_off_odds(counts).items()}  # each has two centres
 
-    def _scorer(self, holders: Ints, sizes: Ints, without: int | None) -> BayesScorer:
+    def fit(self, without: int | None) -> dict[str, Scorer]:
+        holders, sizes = self._count(without)
         recipe, shorter = self._recipe, self._shorter_odds(without)
         table = np.zeros((len(holders) + 1, len(sizes)), np.int16)
         for rows in row_slices(*holders.shape):
@@ -240,10 +234,7 @@ class BayesLearner(Learner):
                     weights += odds.take(self._vocabulary[rows] >> 2 * shift & 4**k - 1, axis=0)
             table[rows] = in_units(weights)
         offsets = np.where(sizes > 0, prior_costs(self._priors, recipe.k), np.inf)
-        return BayesScorer(recipe.k, recipe.strand, self._vocabulary, table, offsets)
-
-    def fit(self, without: int | None) -> dict[str, Scorer]:
-        return {"bayes": self._scorer(*self._count(without), without)}
+        return {"bayes": BayesScorer(recipe.k, recipe.strand, self._vocabulary, table, offsets)}
 
     def summary(self) -> FitSummary:
         holders, sizes = self._count(None)
@@ -255,8 +246,8 @@ class BayesLearner(Learner):
             between = counts**2 @ (1 / sizes) / sizes.sum() - overall**2
             separation[rows] = between / np.maximum(overall * (1 - overall), 1e-9)
         top = np.argsort(-separation, kind="stable")[:SHOWN_FEATURES]
-        names = [kmer_name(kmer, self._recipe.k) for kmer in self._vocabulary[top]]
-        return FitSummary.of_kmers(names, separation[top], (holders[top] / sizes).T)
+        names = Blocks([Block("1" * self._recipe.k)], "forward").names(self._vocabulary[top])
+        return FitSummary.of_kmers(names.strings(), separation[top], (holders[top] / sizes).T)
 
 
 def _candidate(recipe: BayesRecipe, price: float = 0.0) -> Candidate:

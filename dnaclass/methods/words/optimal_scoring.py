@@ -5,7 +5,7 @@ variates. The rule is then the nearest class centre under the scores' pooled cov
 regression is solved for one coefficient per record, so no features x features matrix is formed.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,9 +26,6 @@ class SparseMatrix:
     starts: Ints
     width: int
     rows: Ints
-
-    def restricted(self, rows: Ints) -> "SparseMatrix":
-        return replace(self, rows=rows)
 
     def times(self, dense: Array) -> Array:
         """(width, n) -> (rows, n)."""
@@ -210,9 +207,7 @@ class OptimalScoring:
         gram += gram.mean() - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True)
         return gram
 
-    def solve(
-        self, penalty: float, priors: Floats, tolerance: float = TOLERANCE
-    ) -> tuple[Floats, SharedMetricRule]:
+    def solve(self, penalty: float, priors: Floats) -> tuple[Floats, SharedMetricRule]:
         """The weights (features, classes - 1) and the rule on the scores.
 
         The penalty is in units of the records' mean squared distance from their centre. Each
@@ -224,7 +219,7 @@ class OptimalScoring:
         coefficients: Array
         coefficients, scores = self._solution
         if self._gram is None:
-            self._conjugate_gradients(targets, ridge, tolerance, coefficients, scores)
+            self._conjugate_gradients(targets, ridge, coefficients, scores)
         else:
             coefficients = np.linalg.solve(self._gram + ridge * np.eye(len(targets)), targets)
             scores = self._gram @ coefficients
@@ -232,12 +227,12 @@ class OptimalScoring:
         return weights, self._rule(weights, scores, penalty, priors)
 
     def _conjugate_gradients(
-        self, targets: Array, ridge: float, tolerance: float, coefficients: Array, scores: Array
+        self, targets: Array, ridge: float, coefficients: Array, scores: Array
     ) -> None:
         """Solve (Gram + ridge) coefficients = targets in place, from where they stand."""
         residual = targets - scores - ridge * coefficients
         direction, size = residual.copy(), (residual**2).sum(axis=0)
-        enough = tolerance**2 * (targets**2).sum(axis=0)
+        enough = TOLERANCE**2 * (targets**2).sum(axis=0)
         for _ in range(_MAX_STEPS):
             if (size <= enough).all():
                 break

@@ -1,8 +1,7 @@
 """Fisher's rule on sparse blocks of words, learnt by ridge regression on a matrix in memory."""
 
-import threading
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -75,7 +74,7 @@ class _Problem:
         entries = int(share * data.bases * blocks.entries_per_base())
         require_memory(_BYTES_PER_ENTRY * entries, f"fisher on {blocks}", _REMEDY)
         examples = data.drawn(int(share * data.count))
-        self.labels, self._folds = examples.labels, examples.folds
+        labels, folds = examples.labels, examples.folds
         values, columns, starts = blocks.matrix(examples.records.letters)
         renumbered = np.zeros(blocks.edges[-1], np.int32)
         for part in row_slices(len(columns), 1):
@@ -91,24 +90,16 @@ class _Problem:
         renumbered[self.vocabulary] = np.arange(len(self.vocabulary))
         for part in row_slices(len(columns), 1):
             columns[part] = renumbered[columns[part]]
-        rows = np.arange(len(examples))
-        self._matrix = SparseMatrix(values, columns, starts, len(self.vocabulary), rows)
-        self._block_of_column = blocks.locate(self.vocabulary)[0]
-        self._recent: dict[int | None, OptimalScoring] = {}
-        self._remembering = threading.Lock()
+        matrix = SparseMatrix(values, columns, starts, len(self.vocabulary), np.empty(0, np.int64))
+        block_of_column = blocks.locate(self.vocabulary)[0]
 
-    def scoring(self, without: int | None) -> OptimalScoring:
-        """Recent ones are kept, as each solves the next penalty from the one before."""
-        if found := self._recent.get(without):
-            return found
-        used = np.flatnonzero(self._folds != without)
-        classes = len(self.data.classes)
-        found = OptimalScoring(
-            self._matrix.restricted(used), self.labels[used], classes, self._block_of_column
-        )
-        with self._remembering:
-            self._recent = dict([*self._recent.items(), (without, found)][-_REMEMBERED_FOLDS:])
-        return found
+        @lru_cache(_REMEMBERED_FOLDS)  # each solves the next penalty from the one before
+        def scoring(without: int | None) -> OptimalScoring:
+            used = np.flatnonzero(folds != without)
+            kept = replace(matrix, rows=used)
+            return OptimalScoring(kept, labels[used], len(data.classes), block_of_column)
+
+        self.scoring, self.count = scoring, len(labels)
 
 
 class BlockLearner(Learner):
@@ -134,7 +125,7 @@ class BlockLearner(Learner):
         summary = FitSummary.of_kmers(names, separation[top], scoring.class_means[top].T)
         summary.shrinkage["ridge"] = weight = penalty / (1 + penalty)
         problem.data.note(f"Shrinkage of fisher: {weight:.3g} (a ridge penalty of {penalty:.3g}).")
-        if (count := len(problem.labels)) < problem.data.count:
+        if (count := problem.count) < problem.data.count:
             problem.data.note(
                 f"To stay within memory, fisher was fitted on a random {count:,} records."
             )
