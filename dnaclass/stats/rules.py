@@ -139,18 +139,11 @@ def _subtract_squares(
     return 0
 
 
-def among_many(features: Floats, means: Floats, matrices: Floats) -> Floats:
-    """(records, classes), for few features. `matrices` is (dimensions, features, classes)."""
-    distances = np.zeros((len(features), len(means)))
-    _add_small(distances, features, means.T.copy(), matrices, np.empty(len(means)))
-    return distances
-
-
 @heavy_kernel
 def _add_small(
     distances: Floats, features: Floats, means: Floats, matrices: Floats, sums: Floats
 ) -> int:
-    """The loops over classes are innermost, as those are what the compiler vectorises."""
+    """`matrices` is (dimensions, features, classes), as the compiler vectorises the last."""
     for row in range(len(features)):
         for axis in range(len(matrices)):
             for label in range(len(sums)):
@@ -203,10 +196,6 @@ class LowRankMap(Stored, tag="low-rank-map", keys="scale basis stretch"):
     basis: Floats  # V, (features, rank), orthonormal
     stretch: Floats  # (rank,)
 
-    @classmethod
-    def scaling(cls, scale: Floats) -> "LowRankMap":
-        return cls(scale, np.empty((len(scale), 0)), np.empty(0))
-
     def apply(self, rows: Floats) -> Floats:
         scaled: Floats = rows * self.scale
         if len(self.stretch):
@@ -233,12 +222,6 @@ class SharedMetricRule(Stored, tag="shared-metric", keys="origin mapping centres
     mapping: LinearMap
     centres: Floats  # (classes, dimensions)
     offsets: Floats  # (classes,)
-
-    @classmethod
-    def around(
-        cls, origin: Floats, mapping: LinearMap, means: Floats, offsets: Floats
-    ) -> "SharedMetricRule":
-        return cls(origin, mapping, mapping.apply(means - origin), offsets)
 
     def costs(self, features: Floats) -> Floats:
         """(records, features) -> (records, classes)."""
@@ -314,12 +297,14 @@ class ClassMetricRule(Stored, tag="class-metric", keys="means mappings offsets")
     def costs(self, features: Floats) -> Floats:
         if features.shape[1] != self.means.shape[1]:
             raise ValueError("the rule is for other features")
+        costs = np.zeros((len(features), len(self.means)))
         if self._stacked is not None:
-            return among_many(features, self.means, self._stacked) + self.offsets
+            spare = np.empty(len(self.means))
+            _add_small(costs, features, self.means.T.copy(), self._stacked, spare)
+            return costs + self.offsets
         tiles = cache(lambda: in_tiles(features, self.means[0]))
         non_zeros = cache(lambda: NonZeros(features))
         shifted = cache(lambda: np.subtract(features, self.means[0], order="C"))
-        costs = np.zeros((len(features), len(self.means)))
         for label, measure in enumerate(self._measures):
             if isinstance(measure, Triangular):
                 costs[:, label] = measure.squared(tiles())[: len(costs)]

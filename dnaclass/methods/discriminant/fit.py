@@ -163,9 +163,8 @@ class GaussianFit:
 
     def shared_rule(self, mapping: LinearMap, offsets: Floats | float = 0) -> Rule:
         moments = self.pooled_moments
-        return SharedMetricRule.around(
-            moments.grand_mean, mapping, moments.means, self.absent + offsets
-        )
+        centres = mapping.apply(moments.means - moments.grand_mean)
+        return SharedMetricRule(moments.grand_mean, mapping, centres, self.absent + offsets)
 
     def class_rule(self, offsets: Floats | float = 0) -> Rule:
         mappings = [whitening.mapping for whitening in self.by_class]
@@ -180,13 +179,6 @@ class GaussianFit:
     def prior_costs(self) -> Floats:
         with np.errstate(divide="ignore"):  # a prior of 0 rules its class out
             return -2 * np.log(self.recipe.priors)
-
-    @property
-    def euclid_scale(self) -> Floats:
-        """1 for the features that count: all of them, unless some were selected."""
-        scale = np.zeros(self._within.width)
-        scale[self.columns if self.options.select else slice(None)] = 1
-        return scale
 
 
 def canonical_variates(
@@ -207,7 +199,9 @@ def canonical_variates(
 
 
 def _euclid(fit: GaussianFit) -> Rule:
-    return fit.shared_rule(LowRankMap.scaling(fit.euclid_scale))
+    scale = np.zeros(fit.moments.means.shape[1])
+    scale[fit.columns if fit.options.select else slice(None)] = 1
+    return fit.shared_rule(LowRankMap(scale, np.empty((len(scale), 0)), np.empty(0)))
 
 
 def _mahalanobis(fit: GaussianFit) -> Rule:
@@ -250,12 +244,11 @@ def needs_class_covariances(method: str, options: TrainOptions) -> bool:
 
 # A record that leaves less than this of the determinant behind needs a refit, which may shrink.
 _LEAST_REMAINDER = 1e-6
-_HAVE_AN_UPDATE = ("euclid", "mahalanobis", "fisher", "lda", "qda")  # any other rule is refitted
 
 
 def can_update(fit: GaussianFit, method: str) -> bool:
     options = fit.options
-    if method not in _HAVE_AN_UPDATE or options.select or options.estimator in ("t", "mve"):
+    if options.select or options.estimator in ("t", "mve"):
         return False
     if method == "euclid":
         return True

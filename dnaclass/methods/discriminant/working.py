@@ -312,17 +312,13 @@ class _Working:
         return _square(self.model.classes, np.sqrt(np.maximum((squares + squares.T) / 2, 0)))
 
     def tests(self) -> Facts:
-        sizes, scatters = self.sizes, self._scatters
-        centres, kept = self._sphered_means()
-        found: dict[str, Significance | None] = {"wilks": None, "box_m": None}
-        if len(sizes) == 2:
-            found["hotelling"] = None
+        sizes, (centres, kept) = self.sizes, self._sphered_means()
+        of_means = {"wilks": wilks, "hotelling": hotelling} if len(sizes) == 2 else {"wilks": wilks}
+        found: dict[str, Significance | None] = dict.fromkeys(["wilks", "box_m", *of_means])
         if centres is not None:
-            found["wilks"] = wilks(centres, sizes, len(kept))
-            if len(sizes) == 2:
-                found["hotelling"] = hotelling(centres, sizes, len(kept))
-            if scatters is not None:
-                found["box_m"] = box_m(scatters[:, kept][:, :, kept], sizes)
+            found |= {name: test(centres, sizes, len(kept)) for name, test in of_means.items()}
+            if self._scatters is not None:
+                found["box_m"] = box_m(self._scatters[:, kept][:, :, kept], sizes)
         return {name: test and asdict(test) for name, test in found.items()}
 
     def _sphered_means(self) -> tuple[Floats | None, Ints]:
