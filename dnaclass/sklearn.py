@@ -21,11 +21,11 @@ except ImportError as error:
         "dnaclass.sklearn needs scikit-learn 1.6 or later: pip install 'dnaclass[sklearn]'"
     ) from error
 
+from dataclasses import dataclass
+
 from dnaclass import api
 from dnaclass.errors import DnaclassError
-from dnaclass.io import frames
-from dnaclass.io.frames import Frame, cell_text
-from dnaclass.io.sources import named_sequences
+from dnaclass.io.sources import GIVEN_TABLE, Frame, cell_text, named_sequences
 from dnaclass.io.stream import Source
 from dnaclass.runtime.arrays import Array, Floats
 from dnaclass.settings import UNCLASSIFIED, Lengths
@@ -34,6 +34,7 @@ _PLAIN = re.compile(r"-?[^\W_]+(?:[-. ][^\W_]+)*")
 _RESERVED = {"id", "class", "label", "unnamed: 0", UNCLASSIFIED}
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Classifies sequences or rows of numbers. The parameters are the options of `train`.
 
@@ -42,36 +43,26 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     sorted labels and `model_` is the `dnaclass.Model`.
     """
 
-    def __init__(
-        self,
-        *,
-        auto: bool = False,
-        task: str | None = None,
-        k: Lengths = (),
-        gapped: str | Sequence[str] = (),
-        positional: Lengths = (),
-        strand: str | None = None,
-        fragment: int | None = None,
-        method: str | Sequence[str] = (),
-        covariance: str = "class",
-        prior: str | Mapping[Any, float] | Sequence[float] = "proportional",
-        estimator: str = "moment",
-        nu: float = 5.0,
-        tol: float = 1e-4,
-        shrinkage: float | None = None,
-        select: int | None = None,
-        folds: int | str | None = None,
-        holdout: float | None = None,
-        outlier_rate: float | None = None,
-        seed: int = 0,
-        threads: int | None = None,
-    ) -> None:
-        self.auto, self.k, self.gapped, self.positional = auto, k, gapped, positional
-        self.strand, self.fragment, self.method = strand, fragment, method
-        self.covariance, self.prior, self.estimator = covariance, prior, estimator
-        self.nu, self.tol, self.shrinkage, self.select = nu, tol, shrinkage, select
-        self.folds, self.holdout, self.outlier_rate = folds, holdout, outlier_rate
-        self.seed, self.threads, self.task = seed, threads, task
+    auto: bool = False
+    task: str | None = None
+    k: Lengths = ()
+    gapped: str | Sequence[str] = ()
+    positional: Lengths = ()
+    strand: str | None = None
+    fragment: int | None = None
+    method: str | Sequence[str] = ()
+    covariance: str = "class"
+    prior: str | Mapping[Any, float] | Sequence[float] = "proportional"
+    estimator: str = "moment"
+    nu: float = 5.0
+    tol: float = 1e-4
+    shrinkage: float | None = None
+    select: int | None = None
+    folds: int | str | None = None
+    holdout: float | None = None
+    outlier_rate: float | None = None
+    seed: int = 0
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         options = self._options()
@@ -146,7 +137,7 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _table(self, numbers: Floats) -> Source:
         frame = Frame(self._columns(), list(numbers.T))
-        return Source(frames.IN_MEMORY, batches=frame.batches())
+        return Source(GIVEN_TABLE, batches=frame.batches())
 
 
 def _plain_names(names: list[str], stem: str) -> list[str]:

@@ -12,8 +12,8 @@ import numpy as np
 from dnaclass.errors import DnaclassError, UsageError, counted, some
 from dnaclass.io.batch import Batch, SequenceBatch
 from dnaclass.io.contest import contest_label, is_numbered_contest_set
-from dnaclass.io.frames import cell_text, index_of
 from dnaclass.io.outputs import file_stem
+from dnaclass.io.sources import cell_text, index_of
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts, byte_set
 from dnaclass.labels.tables import (
