@@ -1,10 +1,11 @@
-"""The option --panel, which picks what --plot draws."""
+"""The options that commands share, and their headings in --help."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
+from dnaclass.cli import terminal
 from dnaclass.errors import UsageError
 from dnaclass.settings import CHOICES, METHODS
 
@@ -107,12 +108,6 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _start_messages(_: click.Context, __: click.Parameter, quiet: bool) -> None:
-    from dnaclass.cli import terminal
-
-    terminal.start_messages(quiet)
-
-
 def _reading_option(name: str, help: str) -> Callable[[str], Decorator]:
     """Its value goes to the sources, past the command."""
 
@@ -189,7 +184,7 @@ quiet = option(
     "--quiet",
     is_flag=True,
     expose_value=False,
-    callback=_start_messages,
+    callback=lambda _, __, quiet: terminal.start_messages(quiet),
     help="Print only warnings and errors on stderr.",
 )
 taxonomy = option(

@@ -65,7 +65,8 @@ class Explanation:
         self, sources: Sequence[Source], finish: Callable[[Explained], Done]
     ) -> Iterator[Done]:
         def by_feature(batch: Batch) -> Done:
-            return finish(self._by_feature(self._classification.records(batch)))
+            records = self._classification.records(batch)
+            return finish(_closed(records, self.predictor.explain(records, self.options.top)))
 
         width = self.predictor.width + len(self.model.space.names) + 8 * self.options.top
         jobs = batch_jobs(read_all(sources), width, by_feature)
@@ -73,10 +74,6 @@ class Explanation:
             self._base_jobs(sources, finish) if self.options.per_base else jobs,
             self.options.threads,
         )
-
-    def _by_feature(self, records: Records) -> Explained:
-        found = self.predictor.explain(records, self.options.top)
-        return Explained(records, *_closed(found))
 
     def _base_jobs(
         self, sources: Sequence[Source], finish: Callable[[Explained], Done]
@@ -116,36 +113,19 @@ class Explanation:
         return shares
 
 
-def _closed(attributions: Attributions) -> tuple[Ints, Texts, Floats, Floats]:
+def _closed(records: Records, found: Attributions) -> Explained:
     """With the two rows that make each record's add up to its margin."""
-    count, constants = len(attributions.margins), attributions.constants
-    others = (
-        attributions.margins
-        - constants
-        - np.bincount(attributions.rows, attributions.contributions, count)
-    )
-    for rest in (constants, others):
-        rest[np.abs(rest) < 1e-12 * np.abs(attributions.margins)] = 0  # mere rounding
-    # Each record's named rows move down by two for every record before it.
-    named = np.arange(len(attributions.rows)) + 2 * attributions.rows
-    sizes = np.bincount(attributions.rows, minlength=count) + 2
-    last = np.cumsum(sizes) - 1
-    total = len(named) + 2 * count
-    closing, features = Texts.of(_CLOSING), attributions.features
-    data, shift = np.concatenate([closing.data, features.data]), len(closing.data)
-
-    def column(of_named: Array, of_constant: object, of_others: object) -> Array:
-        out = np.empty(total, of_named.dtype)
-        out[named], out[last - 1], out[last] = of_named, of_constant, of_others
-        return out
-
-    return (
-        np.repeat(np.arange(count), sizes),
-        Texts(
-            data,
-            column(features.starts + shift, *closing.starts),
-            column(features.ends + shift, *closing.ends),
-        ),
-        column(attributions.values, np.nan, np.nan),
-        column(attributions.contributions, constants, others),
+    count = len(records)
+    others = found.margins - found.constants - np.bincount(found.rows, found.contributions, count)
+    rests = np.column_stack([found.constants, others])
+    rests[np.abs(rests) < 1e-12 * np.abs(found.margins[:, None])] = 0  # mere rounding
+    sizes = np.bincount(found.rows, minlength=count)
+    order = np.insert(np.arange(sizes.sum()), sizes.cumsum().repeat(2), np.arange(-2 * count, 0))
+    closing = Texts.of(_CLOSING)[np.arange(2 * count) % 2]
+    return Explained(
+        records,
+        np.repeat(np.arange(count), sizes + 2),
+        Texts.concatenate([found.features, closing])[order],
+        np.append(found.values, np.full(2 * count, np.nan))[order],
+        np.append(found.contributions, rests)[order],
     )
