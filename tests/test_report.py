@@ -88,7 +88,7 @@ def test_contest_figure_names_the_disputed_and_says_what_is_exact(contest):
 def test_margins_agree_with_r(contest):
     sample = compared(contest, *QUERIES).sample.rows
     expected = rows((EXPECTED / "contest.tsv").read_text())[20:]
-    assert [name for name in sample["id"]] == [row["id"] for row in expected]
+    assert sample["id"].tolist() == [row["id"] for row in expected]
     for method, margins in zip(contest.predictors, sample["margins"].T, strict=True):
         a, b = (np.array([float(row[f"{method}_{c}"]) for row in expected]) for c in "AB")
         assert margins == pytest.approx((b - a) / (a + b), abs=1e-4)
