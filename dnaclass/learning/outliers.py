@@ -31,10 +31,6 @@ class MarkovChains(Stored, tag="markov-chains", keys="k log_chances"):
     k: int  # the order plus one
     log_chances: Ints  # (classes, 4**k + 1): of a word's last base, given the others
 
-    @staticmethod
-    def kmer_length(classes: int) -> int:
-        return max(3, min(_LONGEST_WORD, int(math.log(_MAX_CELLS / classes, 4))))
-
     @classmethod
     def from_counts(cls, counts: Ints, k: int) -> "MarkovChains":
         """From word counts of shape (classes, 4**k). Both strands get the same chain.
@@ -132,7 +128,7 @@ class OutlierTest(Stored, tag="outlier-test", keys="chains limits"):
 def fit_outlier_test(data: TrainingSet, held_out: Sequence[HeldOut], rate: float) -> OutlierTest:
     """Limits come from held-out records, each against the chain of its held-out nearest class."""
     classes, parts = len(data.classes), min(data.fold_count, _MOST_PARTS)
-    k = MarkovChains.kmer_length(classes)
+    k = max(3, min(_LONGEST_WORD, int(math.log(_MAX_CELLS / classes, 4))))
     counts = occurrences(data, k, classes)
     statistics = [np.full((len(held.calls), STATISTICS), np.nan) for held in held_out]
     for part, _ in groups_of(held_out[-1].view.examples.folds % parts):

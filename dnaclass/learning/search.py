@@ -95,11 +95,6 @@ class Search:
         validating = examples[np.isin(examples.folds, self.folds) & self._is_known[examples.labels]]
         return at_most(validating, max(_LEAST_RECORDS, _MOST_CELLS // len(self._is_known)), 0)
 
-    def add_bin(self, length_bin: int, view: View) -> None:
-        """Judged on one class alone, the winner would be a rule that never calls the others."""
-        if len(np.unique(view.examples.labels)) > 1:
-            self.views[length_bin] = view
-
     def lead(self, one: Floats, two: Floats, length_bin: int = USUAL) -> float:
         """By how many standard errors `one` has the lower loss. Fragments count as their record."""
         examples = self.views.get(length_bin, self.views[USUAL]).examples
@@ -199,9 +194,10 @@ def auto_search(data: TrainingSet) -> Search:
         )
     search = Search(data, pool, _INNER_FOLDS)
     usual = search.views[USUAL]
-    search.add_bin(
-        SHORT, subsequences(usual.examples, short_length(usual.length), data.options.seed)
-    )
+    short = subsequences(usual.examples, short_length(usual.length), data.options.seed)
+    # Judged on one class alone, the winner would be a rule that never calls the others.
+    if len(np.unique(short.examples.labels)) > 1:
+        search.views[SHORT] = short
     return search
 
 

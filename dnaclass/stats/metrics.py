@@ -43,16 +43,12 @@ class Agreement:
         return _ratio(self.right, self.predicted)
 
     @property
-    def f1(self) -> Floats:
-        return _ratio(2 * self.right, self.actual + self.predicted)
-
-    @property
     def balanced_accuracy(self) -> float:
         return float(np.nanmean(self.recall)) if self.records else math.nan
 
     @property
     def macro_f1(self) -> float:
-        return float(np.nanmean(self.f1))
+        return float(np.nanmean(_ratio(2 * self.right, self.actual + self.predicted)))
 
     @property
     def baseline(self) -> float:

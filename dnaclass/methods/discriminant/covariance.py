@@ -60,8 +60,9 @@ class WideWhitening:
 
     @lazy
     def _roots(self) -> tuple[Floats, Floats]:
-        root = np.linalg.cholesky(_plus_identity(self.gram))
-        return root, _plus_identity(root)
+        identity = np.eye(len(self.gram))
+        root = np.linalg.cholesky(self.gram + identity)
+        return root, root + identity
 
     def _through(self, columns: Floats, first: Floats, second: Floats) -> Floats:
         dtype = self.rows.dtype
@@ -164,12 +165,6 @@ class Whitener:
 
 def varying(variances: Floats, magnitudes: Floats) -> Flags:
     return np.sqrt(variances) > _ROUNDING * magnitudes
-
-
-def _plus_identity(matrix: Floats) -> Floats:
-    total = matrix.copy()
-    total[np.diag_indices_from(total)] += 1
-    return total
 
 
 def _inverse_of_lower(lower: Floats) -> Floats:
