@@ -21,6 +21,8 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
+from dnaclass.runtime.process import text_of
+
 Signature = tuple[tuple[str, int], ...]  # each argument's dtype and number of dimensions
 Kernel = Callable[..., int]
 
@@ -181,7 +183,7 @@ def _toolchain() -> bytes:
     names = (name for name in os.environ if name.startswith("NUMBA_"))
     settings = sorted((name, os.environ[name]) for name in names if name not in _IDLE_SETTINGS)
     processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    parts = llvm.get_process_triple(), processor, versions, settings, *map(_content, files)
+    parts = llvm.get_process_triple(), processor, versions, settings, *map(text_of, files)
     return repr(parts).encode()
 
 
@@ -230,9 +232,3 @@ def _is_library(module: str | None) -> bool:
     """Numba has its own code for these, which their versions stand for."""
     package = (module or "").partition(".")[0]
     return package in ("numpy", "numba") or package in sys.stdlib_module_names
-
-
-def _content(path: Path) -> bytes:
-    with contextlib.suppress(OSError):
-        return path.read_bytes()
-    return b""

@@ -68,7 +68,7 @@ def _cpu_quotas() -> list[int]:
 
 def _cgroups(controller: str) -> Iterator[Path]:
     """The folders of this process's control group and of those above it, in both versions."""
-    for line in _text(_PROCESS / "cgroup").splitlines():
+    for line in text_of(_PROCESS / "cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             group = Path(name.lstrip("/"))
@@ -77,10 +77,11 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
 def _numbers(path: Path) -> list[int]:
     """Without `max` and -1, which mean no limit."""
-    return [int(word) for word in _text(path).split() if word.isdigit()]
+    return [int(word) for word in text_of(path).split() if word.isdigit()]
 
 
-def _text(path: Path) -> str:
+def text_of(path: Path) -> str:
+    """Empty if it cannot be read."""
     with contextlib.suppress(OSError):
         return os.fsdecode(path.read_bytes())
     return ""
