@@ -121,11 +121,13 @@ def _closed(records: Records, found: Attributions) -> Explained:
     rests[np.abs(rests) < 1e-12 * np.abs(found.margins[:, None])] = 0  # mere rounding
     sizes = np.bincount(found.rows, minlength=count)
     order = np.insert(np.arange(sizes.sum()), sizes.cumsum().repeat(2), np.arange(-2 * count, 0))
-    closing = Texts.of(_CLOSING)[np.arange(2 * count) % 2]
+    named, closing = found.features, Texts.of(_CLOSING)
+    starts = np.append(named.starts, np.tile(closing.starts + len(named.data), count))
+    ends = np.append(named.ends, np.tile(closing.ends + len(named.data), count))
     return Explained(
         records,
         np.repeat(np.arange(count), sizes + 2),
-        Texts.concatenate([found.features, closing])[order],
+        Texts(np.append(named.data, closing.data), starts[order], ends[order]),
         np.append(found.values, np.full(2 * count, np.nan))[order],
         np.append(found.contributions, rests)[order],
     )
