@@ -45,11 +45,12 @@ def test_sparse_products(both_ways, columns):
     np.testing.assert_allclose(squares, (dense[rows] ** 2).sum(axis=0), rtol=1e-5)
 
 
-def test_optimal_scoring_is_fishers_rule_on_iris():
+def test_optimal_scoring_is_fishers_rule_on_iris(monkeypatch):
+    monkeypatch.setattr("dnaclass.methods.words.optimal_scoring.TOLERANCE", 1e-4)
     iris = pd.read_csv(DATA / "iris.csv")
     features, labels = iris.iloc[:, :4].to_numpy(), np.repeat([0, 1, 2], 50)
     scoring = OptimalScoring(sparse(features, np.arange(150)), labels, 3, np.zeros(4, int))
-    weights, rule = scoring.solve(1e-3, np.full(3, 1 / 3), tolerance=1e-4)
+    weights, rule = scoring.solve(1e-3, np.full(3, 1 / 3))
     calls = rule.costs(features @ weights).argmin(axis=1)
     assert (calls == LinearDiscriminantAnalysis().fit(features, labels).predict(features)).all()
     assert (calls == labels).mean() == 0.98

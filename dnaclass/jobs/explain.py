@@ -115,19 +115,27 @@ class Explanation:
 
 def _closed(records: Records, found: Attributions) -> Explained:
     """With the two rows that make each record's add up to its margin."""
-    count = len(records)
-    others = found.margins - found.constants - np.bincount(found.rows, found.contributions, count)
-    rests = np.column_stack([found.constants, others])
-    rests[np.abs(rests) < 1e-12 * np.abs(found.margins[:, None])] = 0  # mere rounding
-    sizes = np.bincount(found.rows, minlength=count)
-    order = np.insert(np.arange(sizes.sum()), sizes.cumsum().repeat(2), np.arange(-2 * count, 0))
-    named, closing = found.features, Texts.of(_CLOSING)
-    starts = np.append(named.starts, np.tile(closing.starts + len(named.data), count))
-    ends = np.append(named.ends, np.tile(closing.ends + len(named.data), count))
+    count, constants = len(records), found.constants
+    others = found.margins - constants - np.bincount(found.rows, found.contributions, count)
+    for rest in (constants, others):
+        rest[np.abs(rest) < 1e-12 * np.abs(found.margins)] = 0  # mere rounding
+    sizes = np.bincount(found.rows, minlength=count) + 2
+    last = np.cumsum(sizes) - 1
+    # Each record's named rows move down by two for every record before it.
+    named = np.arange(len(found.rows)) + 2 * found.rows
+
+    def column(of_named: Array, of_constant: object, of_others: object) -> Array:
+        out = np.empty(sizes.sum(), of_named.dtype)
+        out[named], out[last - 1], out[last] = of_named, of_constant, of_others
+        return out
+
+    features, closing = found.features, Texts.of(_CLOSING)
+    starts = column(features.starts, *closing.starts + len(features.data))
+    ends = column(features.ends, *closing.ends + len(features.data))
     return Explained(
         records,
-        np.repeat(np.arange(count), sizes + 2),
-        Texts(np.append(named.data, closing.data), starts[order], ends[order]),
-        np.append(found.values, np.full(2 * count, np.nan))[order],
-        np.append(found.contributions, rests)[order],
+        np.repeat(np.arange(count), sizes),
+        Texts(np.append(features.data, closing.data), starts, ends),
+        column(found.values, np.nan, np.nan),
+        column(found.contributions, constants, others),
     )
