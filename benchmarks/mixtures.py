@@ -14,7 +14,7 @@ from benchmarks.genomes import shown, trained
 from benchmarks.processes import Command, measure, output_lines, run
 from benchmarks.product import threaded
 from benchmarks.report import Report, add_timing_options, goal_cells, option_parser, verdict
-from benchmarks.sequences import Record, Source, reverse_half, write_fasta
+from benchmarks.sequences import Record, Source, read_labelled, reverse_half, write_fasta
 from benchmarks.workspace import generated
 
 BASES = 45_000_000
@@ -89,7 +89,7 @@ def faults(tool: str, setting: str, seeds: range) -> np.ndarray:
     total, number = np.zeros(3), list(SETTINGS).index(setting)
     for seed in seeds:
         reads = community(number, len(SETTINGS) * seed + number)
-        truth = Counter(title.partition(" ")[2].strip() for title, _ in inputs.read_fasta(reads))
+        truth = Counter(record.label for record in read_labelled(reads))
         lines = output_lines(profiling(tool, SETTINGS[setting][0], reads))
         found = {row["class"]: float(row["share"]) for row in csv.DictReader(lines, delimiter="\t")}
         reported, present = found.keys() - {"unclassified"}, truth.keys() - {""}

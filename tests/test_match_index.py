@@ -15,7 +15,7 @@ from dnaclass.methods.genomes import building as match_building
 from dnaclass.methods.genomes import syncmers as seeds
 from dnaclass.methods.genomes.building import build_index, entries_of
 from dnaclass.methods.genomes.composition import WORDS, MatchComposition
-from dnaclass.methods.genomes.index import MatchIndex
+from dnaclass.methods.genomes.index import FIRST_CLASS, MatchIndex
 from dnaclass.methods.genomes.syncmers import SPANS, in_parts, joined_letters, seeds_in
 
 
@@ -59,7 +59,8 @@ def mutated(sequence, rate, rng):
 
 def index_of(genomes, span=20):
     entries = entries_of(letters_of(*genomes), np.arange(len(genomes)), span)
-    return build_index([entries], 1, len(genomes), span, 1)  # too few bases, so that bins must grow
+    parts = [np.sort(each.hashes) for each in entries]
+    return build_index(parts, 1, len(genomes), span, 1)  # too few bases, so that bins must grow
 
 
 @pytest.mark.parametrize("span", SPANS)
@@ -87,11 +88,16 @@ def test_parts_hold_each_seed_once_with_its_record(monkeypatch):
     assert [found[row] for row in range(6)] == [len([*naive_seeds(s, 20)]) for s in sequences]
 
 
-def test_repeats_stay_out_of_the_index(both_ways):
-    units = ("A", "AT", "CAG", "AAAT", "TTAGGG", "ATTTATATTAATTTTAAATATTAAAATATAC")
-    repeats = letters_of(*(unit * 30 for unit in units)).data
-    assert found_seeds(repeats, 20)
-    assert not found_seeds(repeats, 20, drops_simple=True)
+def test_repeats_count_only_where_asked_and_only_if_the_reference_has_an_array(both_ways):
+    units, rng = ("AT", "CAG", "AAAT", "TTAGGG"), random.Random(0)
+    long, short = (
+        "".join(random_dna(60, rng=rng) + u * (n // len(u)) for u in units) for n in (300, 30)
+    )
+    index, repeats = index_of([long, short]), letters_of(*(unit * 30 for unit in units))
+    assert not len(index.hits([repeats]).labels)
+    found = index.hits([repeats], in_repeats=True)
+    assert found.labels.tolist() == [0] * 4
+    assert (found.covered > 0.75 * repeats.sizes).all()
 
 
 @pytest.fixture
@@ -122,14 +128,17 @@ def test_hits_and_cover_are_those_of_a_naive_count(both_ways, monkeypatch, relat
         assert found.informative[row] == covered(place for place, _ in own)
 
 
-def test_when_sets_run_out_no_class_loses_a_word(both_ways, monkeypatch, relatives):
-    genomes, reads, _ = relatives
-    exact = dense(index_of(genomes), reads).hits
-    monkeypatch.setattr(match_building, "_MOST_MEMBERS", 10)
-    wide = dense(index_of(genomes), reads).hits
-    assert (wide >= exact).all()
-    assert (wide > exact).any()
-    assert wide[:6].argmax(axis=1).tolist() == list(range(6))
+def test_more_sets_than_a_slot_can_number_stay_exact():
+    rng = np.random.default_rng(0)
+    hashes = np.unique(rng.integers(0, 2**48, 150_000, np.uint64)) << np.uint64(16)
+    holds = rng.random((len(hashes), 24)) < 0.5
+    rows, labels = np.nonzero(holds)
+    index = build_index([hashes[rows] | (labels + FIRST_CLASS).astype("u8")], 1, 24, 20, 1)
+    sets, _ = index.look_up(hashes)
+    assert len(np.unique(sets)) > 2 * 65_536
+    found = np.array([index.holds(sets.astype("i8"), np.full(len(sets), n)) for n in range(24)]).T
+    assert (found == holds).all(axis=1)[sets > 0].mean() > 0.9995  # but for equal fingerprints
+    assert (sets > 0).mean() > 0.99
 
 
 def test_damaged_buckets_stay_in_bounds_and_damaged_sets_are_refused(both_ways, relatives):

@@ -106,6 +106,14 @@ def test_tails_adapters_and_repeats_are_no_evidence(model):
     assert set(column(junk, "class")) == {"unclassified"}
 
 
+def test_a_hosts_satellites_are_its_own(tmp_path):
+    units = ("TTAGGG", "GGAAT", "CA", "GAAA")
+    host = RICH + "".join(mutated(unit * 300, 0.01) for unit in units)
+    reads = [(unit * 75)[:150] for unit in units] + [POOR[:110] + "CA" * 20]
+    found = classified(trained(tmp_path, host=host, other=genome(9_000, 0.5, 7)), reads)
+    assert column(found, "class") == ["host"] * 4 + ["unclassified"]
+
+
 def test_a_chance_match_in_a_tandem_repeat_counts_once(model):
     satellites = [(POOR[at : at + 26] + genome(40, 0.5, at)) * 30 for at in range(0, 2_000, 100)]
     assert set(column(classified(model, satellites), "class")) == {"unclassified"}

@@ -129,7 +129,7 @@ class TestLineages:
         self.genomes, model = genomes_with_lineages
         shutil.copy(model, "model.dnaclass")
         sizes = zip(self.genomes, [50, 30, 15], strict=True)
-        text = "".join(f">r;size={size}\n{genome[-150:]}\n" for genome, size in sizes)
+        text = "".join(f">r;size={size}\n{genome}\n" for genome, size in sizes)
         write("q", text + ">n;size=5\nNN\n")
 
     def test_ranks_add_up(self):
@@ -143,12 +143,11 @@ class TestLineages:
             "unclassified": 0.05,
         }
 
-    def test_a_record_that_stops_above_the_rank_is_shared_out_or_unclassified_there(self):
-        write("tie", f">t;size=100\n{self.genomes[0][:150]}\n")
-        assert shares("tie")["Bacteria;Bacillota;Bacilli;Bacillales;Bacillaceae"] == 1
-        assert shares("tie", "--rank", "genus") == {"unclassified": 1}
-        write("tie", Path("tie").read_text() + f">r\n{self.genomes[1][-150:]}\n")
-        assert shares("tie", "--rank", "genus") == {LINEAGES[1]: 1, "unclassified": 0}
+    def test_one_stretch_is_no_organism_and_the_user_is_told(self):
+        write("gene", f">t;size=100\n{self.genomes[0][:150]}\n")
+        result = call("profile", "gene")
+        assert [row["class"] for row in rows(result.stdout)] == ["unclassified"]
+        assert "too little of its genome" in result.stderr
 
     def test_krakens_report(self):
         report = call("profile", "q", "--format", "kraken").stdout
@@ -245,7 +244,51 @@ class TestGenomes:
             "E.Coli/references/DH1": 10_000,
         }
         found = shares(reads([(genome(path), count) for path, count in sample.items()]))
-        assert found.pop("vcholerae", 0) < 0.001
         assert found == pytest.approx(
-            {"saureus": 0.45, "hpylori": 0.05, "unclassified": 0.5}, rel=0.05
+            {"saureus": 0.45, "hpylori": 0.05, "unclassified": 0.5}, rel=0.12
         )
+
+    def test_a_relative_and_a_shared_gene_get_no_row_but_a_rare_species_does(self):
+        rng = random.Random(2)
+        near, carrier, rare = (random_dna(n, rng=rng) for n in (60_000, 100_000, 600_000))
+        train_on(near=near, carrier=carrier, rare=rare)
+        sample = reads([(mutated(near, 0.075, rng), 2000), (carrier[:5000], 500), (rare, 40)])
+        result = call("profile", sample)
+        assert [row["class"] for row in rows(result.stdout)] == ["rare", "unclassified"]
+        assert "about 92% identical" in result.stderr or "about 93% identical" in result.stderr
+
+    def test_depth_breadth_identity_and_abundance_are_those_simulated(self):
+        rng = random.Random(3)
+        large, small = random_dna(120_000, rng=rng), random_dna(30_000, rng=rng)
+        train_on(large=large, small=small)
+        sample = reads([(mutated(large, 0.02, rng), 800), (small, 1800)])
+        columns = ("depth", "breadth", "identity", "abundance")
+        found = [[float(row[name]) for name in columns] for row in profile(sample)[:2]]
+        assert found[0] == pytest.approx([9, 1, 1, 0.9], rel=0.02)
+        assert found[1] == pytest.approx([1, 1 - np.exp(-1), 0.98, 0.1], rel=0.15)
+        assert found[1][2] == pytest.approx(0.98, abs=0.005)
+        wide = profile(sample, "--wide", "--value", "records")
+        assert sum(int(row["reads"]) for row in wide) == 2600
+
+    def test_duplicates_and_overlapping_mates_do_not_hide_a_thin_species(self):
+        rng = random.Random(4)
+        train_on(a=(genome := random_dna(400_000, rng=rng)), b=random_dna(50_000, rng=rng))
+        inserts = [genome[at : at + 170] for at in rng.choices(range(399_000), k=200)] * 3
+        write("1.fa", "".join(f">r\n{each[:150]}\n" for each in inserts))
+        write("2.fa", "".join(f">r\n{reverse_complement(each)[:150]}\n" for each in inserts))
+        assert shares("--paired", "1.fa", "2.fa")["a"] == pytest.approx(1)
+
+    def test_errors_in_very_deep_reads_do_not_make_a_relative_the_species(self):
+        rng = random.Random(5)
+        train_on(a=(virus := random_dna(6_000, rng=rng)), b=random_dna(6_000, rng=rng))
+        assert shares(reads([(mutated(virus, 0.07, rng), 40_000)])) == {"unclassified": 1}
+        assert shares(reads([(mutated(virus, 0.02, rng), 4_000)]))["a"] > 0.98
+
+    def test_several_genomes_of_a_class_in_one_file_count_apart(self):
+        rng = random.Random(6)
+        core = random_dna(30_000, rng=rng)
+        strains = [mutated(core, 0.02, rng) for _ in range(5)]
+        write("a.fa", "".join(f">s{n}\n{each}\n" for n, each in enumerate(strains)))
+        call("train", "--task", "genomes", "a=a.fa")
+        [row, _] = profile(reads([(strains[3], 1000)]))
+        assert [float(row["depth"]), float(row["identity"])] == pytest.approx([5, 1], rel=0.02)

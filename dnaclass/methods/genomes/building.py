@@ -29,7 +29,7 @@ _SEEDS_PER_BIN = 1 << 22  # sorted in well under a second
 _LEAST_BINS = 4
 _FILTER_BITS = 16
 _SET_BITS = unsigned(SETS_PER_PAGE)
-_ARRAY_SEEDS, _ARRAY_BASES = 15, 100  # simple seeds this dense fill most of a short read
+_ARRAY_SEEDS, _ARRAY_BASES = 20, 150  # so many simple seeds, over more than a short read's length
 _MIXER = unsigned(0x2545F4914F6CDD1D)
 
 # Draft assemblies hold adapters too, so these belong to no class: Illumina's TruSeq, Nextera and
@@ -63,6 +63,8 @@ def _in_arrays(places: Ints) -> Flags:
     """A short repeat is in every genome by chance, but satellites and telomeres are long."""
     ends = np.searchsorted(places, places + _ARRAY_BASES)
     is_first = ends - np.arange(len(places)) >= _ARRAY_SEEDS
+    is_first &= places.take(ends, mode="clip") - places >= _ARRAY_BASES
+    is_first &= places.take(ends, mode="clip") - places < 2 * _ARRAY_BASES
     return np.maximum.accumulate(ends * is_first) > np.arange(len(places))
 
 

@@ -19,8 +19,8 @@ from dnaclass.runtime.kernel import heavy_kernel
 from dnaclass.runtime.lazy import bundle
 
 # The columns of a sample's tally, which has a row for each slot: the records that hit it and, of
-# the last one, the bases for each hit, its number, and where in it the hit was.
-COUNT, SPACING, RECORD, OFFSET = range(4)
+# the last one, the bases for each hit, its best class, its number, and where in it the hit was.
+COUNT, SPACING, BEST, RECORD, OFFSET = range(5)
 SPACING_UNIT = 1 / 16
 _Z = 1.645  # one-sided, at 5%
 _FINEST_BIN = 128  # markers
@@ -48,8 +48,7 @@ class Coverage:
     genome: int
     shared: float  # the fraction of its markers that others have
     seen: float  # the fraction of the rest that was hit
-    is_spread: bool = False
-    is_own: bool = False  # rather than a by-product of the genomes that it shares markers with
+    is_own: bool = False  # its hits are spread, and no by-product of a nearer strain's
     aligned: float = 0.0  # the fraction in bins with any hit, to which the next four refer
     held: float = 0.0  # the fraction of the markers that the organism has, by the counts,
     error: float = math.inf  # and the standard error of its logarithm
@@ -66,6 +65,7 @@ class Census:
         self._genomes, self._tally, self._records = genomes, tally, records
         self._markers, self._least = genomes.markers.whole(), SPECIES_IDENTITY**span
         self._claims = np.zeros(len(tally), np.uint8)
+        self._rivals = np.zeros(len(records), np.int64)  # each class's genomes that are present
         self._scratch = np.empty((3, np.diff(genomes.starts).max() + _LEAST_BINS), np.int32)
         self._unerring = np.zeros(2)  # seeds that hit, and that would but for sequencing errors
         self.present: list[Coverage] = []
@@ -85,15 +85,17 @@ class Census:
             first, self.present = self.present, []
             for found in first:
                 self._claims[self.markers_of(found.genome)] -= 1
+                self._rivals[self._genomes.labels[found.genome]] -= 1
                 self._try(found.genome)
 
     def _try(self, genome: int) -> None:
         found = self._measured(genome)
-        if not (found.is_spread and found.is_own and self._is_same_species(found)):
+        if not (found.is_own and self._is_same_species(found)):
             self.absent.append(found)
             return
         self.present.append(found)
         self._claims[self.markers_of(genome)] += 1
+        self._rivals[self._genomes.labels[genome]] += 1
         weight = (found.error < 0.1) * found.depth * self._genomes.lengths[genome]
         self._unerring += weight * found.matched, weight * found.held
 
@@ -107,12 +109,12 @@ class Census:
         low, high = found.held / margin, found.held * margin
         found.containment = min(max(by_records, low), high)
         is_apart = high * found.aligned >= _SECOND_STRAIN * math.sqrt(found.shared)
-        found.is_own = is_apart or found.shared < self._least
         return found.containment >= self._least and is_apart
 
     def _measured(self, genome: int) -> Coverage:
         markers, sums = self.markers_of(genome), np.zeros(_SUMS)
-        _sum_up(markers, self._tally, self._claims, *self._scratch, sums)
+        label = self._genomes.labels[genome]
+        _sum_up(markers, self._tally, self._claims, self._rivals, label, self._scratch, sums)
         own, hits, seen, aligned, kept, found, median, low, moved, below, spacing, leak = (
             sums.tolist()
         )
@@ -121,12 +123,12 @@ class Census:
             return result
         # For a Poisson count, j P(j) is the mean times P(j - 1), wherever the counts are cut off.
         mean = max(moved / below, median * (median >= _DEEP), 1e-9)
-        chance, per_record = -math.expm1(-mean), hits / self._records[self._genomes.labels[genome]]
-        # Two records that overlap share half of their markers, on average.
-        overlaps = found * (1 - mean * math.exp(-mean) / chance) / max(1, per_record / 2)
+        chance, per_record = -math.expm1(-mean), hits / self._records[label]
         leverage = mean * math.exp(-mean) / chance
-        result.is_spread, result.aligned = True, aligned / own
-        result.is_own = low / kept > _SECOND_STRAIN * leak / len(markers)
+        # Two records that overlap share half of their markers, on average.
+        overlaps = found * (1 - leverage) / max(1, per_record / 2)
+        is_strain, result.aligned = result.shared > self._least, aligned / own
+        result.is_own = not is_strain or low / kept > _SECOND_STRAIN * leak / len(markers)
         result.held = min(1, found / kept / chance)
         variance = 2 * leverage**2 / max(overlaps - 1, 1e-9) + (1 - result.held) / found
         result.error = math.sqrt(variance)
@@ -140,10 +142,16 @@ _SUMS = 12
 
 @heavy_kernel
 def _sum_up(
-    markers: Array, tally: Array, claims: Array, counts: Ints, spacings: Ints, bins: Ints,
+    markers: Array,
+    tally: Array,
+    claims: Array,
+    rivals: Ints,
+    label: int,
+    scratch: Ints,
     sums: Floats,
-) -> int:  # fmt: skip
+) -> int:
     """`_measured` names the sums. The counts of claimed markers go to the end of `counts`."""
+    counts, spacings, bins = scratch[0], scratch[1], scratch[2]
     own, last, hits, seen = 0, len(markers), 0, 0
     for marker in markers:
         slot = min(int(np.int64(marker)), len(claims) - 1)
@@ -152,24 +160,26 @@ def _sum_up(
             counts[last] = tally[slot, COUNT]
         else:
             counts[own], spacings[own] = tally[slot, COUNT], tally[slot, SPACING]
-            own, hits, seen = own + 1, hits + int(counts[own]), seen + int(counts[own] > 0)
+            hits += int(counts[own])
+            counts[own] *= tally[slot, BEST] == label or not rivals[tally[slot, BEST]]
+            own, seen = own + 1, seen + int(counts[own] > 0)
     sums[0], sums[1], sums[2] = own, hits, seen
-    # Bins grow until most have a hit. Four of them together are then seldom empty by chance.
     size = 4 * _LEAST_BINS
     while own >= 2 * size * _FINEST_BIN:
         size *= 2
+    _bin(counts[:own], bins[:size])
+    fence, piled = _PILED * _median(bins[:size]), 0
+    for index in range(size):
+        part = counts[index * own // size : (index + 1) * own // size]
+        piled += len(part) * int(bins[index] > fence)
+        _drop_misread(part, bins[index] > fence)
+    # Bins grow until most have a hit. Four of them together are then seldom empty by chance.
     while size >= _LEAST_BINS and 2 * _bin(counts[:own], bins[:size]) <= size:
         size //= 2
     if size < _LEAST_BINS:
         return 0
-    size //= 4
-    _bin(counts[:own], bins[:size])
-    fence = _PILED * _median(bins[:size])
-    for index in range(size):
-        part = counts[index * own // size : (index + 1) * own // size]
-        sums[3] += len(part) * (bins[index] > 0)
-        sums[4] += len(part) * (0 < bins[index] <= fence)
-        _drop_misread(part, bins[index] > fence)
+    sums[3] = own * _bin(counts[:own], bins[: size // 4]) / (size // 4)
+    sums[4] = max(sums[3] - piled, _above(counts[:own], 0))
     median = sums[6] = _median(counts[:own])
     for index in range(own):  # above the median, a relative's reads may have added to the count
         count = counts[index]

@@ -8,6 +8,7 @@ import numpy as np
 from dnaclass.io.records import Records, total_lengths
 from dnaclass.learning.predictor import Abundances, Pool
 from dnaclass.methods.genomes.coverage import (
+    BEST,
     COUNT,
     OFFSET,
     RECORD,
@@ -53,21 +54,15 @@ class MatchSets:
 
     @classmethod
     def of(cls, found: Hits, needed: Floats, amounts: Floats) -> tuple["MatchSets", Ints]:
-        """Also each record's most hits in a class that it matches."""
-        keys, sizes, hits = np.empty((3, len(needed)), np.int64)
+        """Also each record's most hits in a class that it matches, and that class."""
+        keys, sizes = np.empty((2, len(needed)), np.int64)
+        best = np.zeros((2, len(needed)), np.int64)
         members = np.empty(len(found.labels), np.int64)
         count = _list_matches(
-            needed,
-            found.starts,
-            found.labels,
-            found.hits,
-            found.covered,
-            keys,
-            sizes,
-            members,
-            hits,
-        )
-        return cls.merged([cls(keys, sizes, members[:count], amounts)]), hits
+            needed, found.starts, found.labels, found.hits, found.covered, keys, sizes, members,
+            best,
+        )  # fmt: skip
+        return cls.merged([cls(keys, sizes, members[:count], amounts)]), best
 
     @classmethod
     def merged(cls, parts: Sequence["MatchSets"]) -> "MatchSets":
@@ -124,20 +119,21 @@ class MatchSets:
 @kernel
 def _list_matches(
     needed: Floats, starts: Ints, labels: Ints, hits: Ints, covered: Ints, keys: Ints, sizes: Ints,
-    members: Ints, most_hits: Ints,
+    members: Ints, best: Ints,
 ) -> int:  # fmt: skip
     count = 0
     for row in range(len(needed)):
         most, first, key = 0, count, unsigned(0)
         for entry in range(starts[row], starts[row + 1]):
-            most = max(most, hits[entry] * (covered[entry] >= needed[row]))
+            if hits[entry] > most and covered[entry] >= needed[row]:
+                most, best[1, row] = hits[entry], labels[entry]
         for entry in range(starts[row], starts[row + 1]):
             if covered[entry] >= needed[row]:
                 members[count] = 2 * labels[entry] + (hits[entry] == most)
                 mixed = unsigned(members[count] + 1) * unsigned(0x9E3779B97F4A7C15)
                 key += (mixed ^ mixed >> unsigned(29)) * unsigned(0xBF58476D1CE4E5B9) >> unsigned(1)
                 count += 1
-        keys[row], sizes[row], most_hits[row] = np.int64(key >> unsigned(1)), count - first, most
+        keys[row], sizes[row], best[0, row] = np.int64(key >> unsigned(1)), count - first, most
     return count
 
 
@@ -154,17 +150,17 @@ class Sample(Pool[Abundances]):
         found, span = self._index.hits(mates_letters(mates), len(self._tally)), self._index.span
         amounts = np.array([copies, copies * total_lengths(mates)], np.float64)
         needed = self._scoring.least_covered(found.informative, span)
-        sets, hits = MatchSets.of(found, needed, amounts)
+        sets, (hits, best) = MatchSets.of(found, needed, amounts)
         places = found.informative - len(mates) * (span - 2 * EDGE - BASES_PER_SEED)
         spacings = (places / SPACING_UNIT / np.maximum(hits, 1)).clip(1, _MOST_COUNTED) * (hits > 0)
         total = needed @ (copies * (found.informative > 0))
-        return sets, total, found.markers, spacings.astype(np.uint16)
+        return sets, total, found.markers, np.column_stack([spacings, best]).astype(np.uint16)
 
     def add(self, measured: Any) -> None:
-        sets, needed, markers, spacings = measured
+        sets, needed, markers, records = measured
         self._sets.append(sets)
         self._needed += needed
-        self._counted += sum(_count_markers(part, spacings, self._tally) for part in markers)
+        self._counted += sum(_count_markers(part, records, self._tally) for part in markers)
         # Merging only when they have doubled keeps the work linear.
         if sum(len(part.keys) for part in self._sets) > 2 * len(self._sets[0].keys):
             self._sets = [MatchSets.merged(self._sets)]
@@ -243,16 +239,17 @@ class Sample(Pool[Abundances]):
             else:
                 why = (
                     "lie on too little of its genome: they are too few, of a shared gene, or "
-                    "amplified. --keep-outliers counts every record"
+                    "amplified. `classify --summary` counts each record's call"
                 )
             remarks.append((int(label), f"{left[label]:.1%} of the records, but they {why}"))
         return remarks
 
 
 @kernel
-def _count_markers(markers: Ints, spacings: Array, tally: Array) -> int:
+def _count_markers(markers: Ints, records: Array, tally: Array) -> int:
     """A mate that overlaps, or a PCR duplicate, is no second look at a marker.
 
+    `records` has each one's spacing, 0 if it is not to count, and best class.
     Returns the sum of the spacings that were counted.
     """
     total = 0
@@ -260,9 +257,11 @@ def _count_markers(markers: Ints, spacings: Array, tally: Array) -> int:
         prefetch(tally, markers[unsigned(min(index + 32, len(markers) - 1)), 0])
         row, record = tally[unsigned(markers[index, 0])], markers[index, 1]
         number, offset = record & _MOST_COUNTED, markers[index, 2] & _MOST_COUNTED
-        is_again = row[COUNT] and (row[RECORD] == number or row[OFFSET] == offset)
-        if spacings[unsigned(record)] and not is_again:
+        own = records[unsigned(record)]
+        if row[COUNT] and row[OFFSET] == offset and row[RECORD] != number:
+            own[0] = 0
+        if own[0] and not (row[COUNT] and row[RECORD] == number):
             row[COUNT] += row[COUNT] < _MOST_COUNTED
-            row[SPACING], row[RECORD], row[OFFSET] = spacings[unsigned(record)], number, offset
+            row[SPACING], row[BEST], row[RECORD], row[OFFSET] = own[0], own[1], number, offset
             total += int(row[SPACING])
     return total

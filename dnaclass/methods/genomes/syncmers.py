@@ -2,8 +2,8 @@
 
 A word is a seed if the 8-mer at its centre ranks below its four neighbours in a fixed, scrambled
 order (an open syncmer; Edgar 2021). The choice depends on the word alone and not on its strand, so
-a read and a genome choose alike. Seeds start at least two bases apart, and a run of one letter has
-none.
+a read and a genome choose alike. Seeds start at least three bases apart, and runs of one or two
+letters have none, except where repeats are asked for.
 """
 
 from collections.abc import Iterator, Sequence
@@ -131,7 +131,7 @@ def _find_seeds(
         encode(text[start : start + size + _MARGIN], codes[: size + _MARGIN])
         _read_fours(codes, size + 40, fours, other_fours, broken)
         _read_eights(fours, other_fours, size + 32, eights, other_eights, ranks)
-        _flag_seeds(ranks[middle - 2 :], broken, broken[span - 8 :], size, flags)
+        _flag_seeds(ranks[middle - 2 :], broken, broken[span - 8 :], size, marks_simple > 0, flags)
         found = _flagged(flags_by_eight, size // 8, chosen)
         new_places, words = places[count : count + found], hashes[count : count + found]
         _read_seeds(eights, other_eights, middle, chosen, words)
@@ -181,15 +181,13 @@ def _read_eights(
 
 
 @inlined
-def _flag_seeds(ranks: Array, broken: Bytes, broken_late: Bytes, size: int, flags: Bytes) -> None:
+def _flag_seeds(
+    ranks: Array, broken: Bytes, broken_late: Bytes, size: int, in_repeats: bool, flags: Bytes
+) -> None:
     for at in range(size):
-        # A tie two places away is a repeat such as CACA, which would else have no seeds.
-        rank, near, far = (
-            ranks[at + 2],
-            min(ranks[at + 1], ranks[at + 3]),
-            min(ranks[at], ranks[at + 4]),
-        )
-        is_least = (rank < near) & ((rank < far) | (ranks[at] == rank) & (ranks[at + 4] == rank))
+        rank, near = ranks[at + 2], min(ranks[at + 1], ranks[at + 3])
+        is_tie = in_repeats & (ranks[at] == rank) & (ranks[at + 4] == rank)  # as in CACACA
+        is_least = (rank < near) & ((rank < min(ranks[at], ranks[at + 4])) | is_tie)
         early = broken[at] | broken[at + 4] | broken[at + 8] | broken[at + 12]
         is_whole = np.uint8(early | broken_late[at] | broken_late[at + 4]) == 0
         flags[at] = is_least & is_whole
