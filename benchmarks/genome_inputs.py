@@ -92,6 +92,25 @@ def host(scale: str) -> Genomes:
     yield "host", [("chrX", bases[: round(len(bases) * float(scale))].tobytes())]
 
 
+def small(count: int) -> Genomes:
+    """Random genomes of a virus's size, each with a composition of its own."""
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        bases = rng.choice(LETTERS, 25_000, p=rng.dirichlet([20] * 4))
+        yield f"g{number}", [("genome", bases.tobytes())]
+
+
+def repetitive(megabases: int) -> Genomes:
+    """24 chromosomes. Of each 1,000 bases, 300 are a copy of one of 50 repeats, with 10% changed."""
+    rng, chromosomes = np.random.default_rng(0), []
+    repeats = rng.choice(LETTERS, (50, 300))
+    for number in range(24):
+        bases = LETTERS[rng.integers(0, 4, (megabases * 1_000 // 24, 1_000), np.uint8)]
+        bases[:, :300] = substituted(rng, repeats[rng.integers(0, 50, len(bases))], 0.1)
+        chromosomes.append((f"chr{number}", bases.tobytes()))
+    yield "host", chromosomes
+
+
 def five_without(species: str = "") -> Genomes:
     return from_files({name: path for name, path in TRAINING_STRAINS.items() if name != species})
 
@@ -101,6 +120,8 @@ REFERENCES: dict[str, Callable[..., Genomes]] = {
     "drafts": lambda: from_files(TRAINING_STRAINS | DRAFTS),
     "strains": lambda: from_files(STRAINS),
     "related": related,
+    "small": lambda count: small(int(count)),
+    "repetitive": lambda megabases: repetitive(int(megabases)),
     "host": host,
     "large": lambda count: large(int(count)),
 }

@@ -216,6 +216,28 @@ def report_large(report: Report, options: argparse.Namespace) -> None:
                 cells["dnaclass"] = shown(*measure([command], options.repeats))
 
 
+def report_many_classes(report: Report, options: argparse.Namespace) -> None:
+    count = round(1_000_000 * options.scale)
+    for job in ("classify", "profile"):
+        if report.wants(title := f"genomes: {job} 1M reads, 4,000 small genomes over 10"):
+            with report.row(title) as cells:
+                names = "small-4000", "small-10"
+                commands = [
+                    threaded(job, "-m", trained(n).path, short_reads(n, count)()) for n in names
+                ]
+                many, few = measure(commands, options.repeats)
+                ratio = many.seconds / few.seconds
+                cells.update(dnaclass=f"{shown(many)}; {shown(few)}", Ratio=f"{ratio:.1f}x")
+                cells["Target"] = "3x at most" + verdict(ratio <= 3)
+
+
+def report_human_size(report: Report, options: argparse.Namespace) -> None:
+    if report.wants(title := "genomes: train on 3.1 Gb with repeats"):
+        with report.row(title) as cells:
+            cost = trained(f"repetitive-{round(3_100 * options.scale)}").cost
+            cells.update(dnaclass=shown(cost), Target="12 GB" + verdict(cost.megabytes <= 12e3))
+
+
 def pairs_in(path: Path) -> Counter[bool]:
     """By whether they are the host's."""
     with xopen(path, "rb") as lines:
@@ -281,6 +303,8 @@ def report_speed(report: Report, options: argparse.Namespace) -> None:
             theirs = functools.partial(inputs.kraken_build, "five", Path("database"))
             race(training("five", Path("model")), theirs, (1, 3), report, options, cells)
     report_large(report, options)
+    report_many_classes(report, options)
+    report_human_size(report, options)
     report_host_removal(report, options)
 
 
