@@ -195,7 +195,8 @@ def canonical_variates(
     rank = min(np.count_nonzero(weights) - 1, np.sum(lengths > 1e-10 * max(1, *lengths[:1], 1)))
     axes = axes[:rank].T
     axes = axes * np.where(spread[np.argmax(weights > 0)] @ axes < 0, -1, 1)  # first class positive
-    return whitening.then(axes), lengths[:rank] ** 2 / np.sum(lengths[:rank] ** 2)
+    directions = np.ascontiguousarray(whitening.then(axes))  # as when loaded, to round the same
+    return directions, lengths[:rank] ** 2 / np.sum(lengths[:rank] ** 2)
 
 
 def _euclid(fit: GaussianFit) -> Rule:

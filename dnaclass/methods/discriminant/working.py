@@ -282,7 +282,7 @@ class _Working:
 
     def _projection(self, rule: SharedMetricRule) -> Facts:
         assert isinstance(rule.mapping, MatrixMap)
-        matrix = np.ascontiguousarray(rule.mapping.matrix)  # as when loaded, so it rounds the same
+        matrix = rule.mapping.matrix
         centres = rule.centres + rule.origin @ matrix
         facts: Facts = {
             "form": "projection",
