@@ -101,7 +101,7 @@ def small(count: int) -> Genomes:
 
 
 def repetitive(megabases: int) -> Genomes:
-    """24 chromosomes. Of each 1,000 bases, 300 are a copy of one of 50 repeats, with 10% changed."""
+    """24 chromosomes. 300 in 1,000 bases copy one of 50 repeats, with 10% changed."""
     rng, chromosomes = np.random.default_rng(0), []
     repeats = rng.choice(LETTERS, (50, 300))
     for number in range(24):
