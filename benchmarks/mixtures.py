@@ -98,7 +98,7 @@ def faults(tool: str, setting: str, seeds: range) -> np.ndarray:
     return total
 
 
-def report_accuracy(report: Report, first_seed: int = 100, has_peers: bool = True) -> None:
+def report_accuracy(report: Report, first_seed: int = 200, has_peers: bool = True) -> None:
     report.table("Profile: absent / missed / error", "dnaclass", "sylph", "Target")
     totals = {tool: np.zeros(3) for tool in ["dnaclass", "sylph"][: 1 + has_peers]}
     for setting in SETTINGS:
@@ -133,7 +133,7 @@ def report_speed(report: Report, options: argparse.Namespace) -> None:
 def main() -> None:
     parser = option_parser(__doc__)
     add_timing_options(parser, 3)
-    parser.add_argument("--seed", type=int, default=100, help="those below 100 served the design")
+    parser.add_argument("--seed", type=int, default=200, help="those below 200 served the design")
     options = parser.parse_args()
     report = Report(options.only)
     report_accuracy(report, options.seed, not options.no_peers)

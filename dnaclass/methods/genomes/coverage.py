@@ -23,6 +23,7 @@ from dnaclass.runtime.lazy import bundle
 COUNT, SPACING, BEST, RECORD, OFFSET = range(5)
 SPACING_UNIT = 1 / 16
 _Z = 1.645  # one-sided, at 5%
+SURE = 0.05  # a standard error
 _FINEST_BIN = 128  # markers
 _LEAST_BINS = 16
 _PILED = 4  # times the median bin, where replication explains 2 (Korem et al. 2015)
@@ -66,8 +67,8 @@ class Census:
         self._markers, self._least = genomes.markers.whole(), SPECIES_IDENTITY**span
         self._claims = np.zeros(len(tally), np.uint8)
         self._rivals = np.zeros(len(records), np.int64)  # each class's genomes that are present
-        self._scratch = np.empty((3, np.diff(genomes.starts).max() + _LEAST_BINS), np.int32)
-        self._unerring = np.zeros(2)  # seeds that hit, and that would but for sequencing errors
+        self._scratch = np.empty((4, np.diff(genomes.starts).max() + 4 * _LEAST_BINS), np.int32)
+        self.unerring = 1.0  # the fraction of seeds with no sequencing error, once depth shows it
         self.present: list[Coverage] = []
         self.absent: list[Coverage] = []
 
@@ -96,15 +97,12 @@ class Census:
         self.present.append(found)
         self._claims[self.markers_of(genome)] += 1
         self._rivals[self._genomes.labels[genome]] += 1
-        weight = (found.error < 0.1) * found.depth * self._genomes.lengths[genome]
-        self._unerring += weight * found.matched, weight * found.held
+        if found.error < SURE:  # records with no hit are unseen, which can only raise this ratio
+            self.unerring = min(self.unerring, found.matched / found.held)
 
     def _is_same_species(self, found: Coverage) -> bool:
         """The counts decide where they can. Else the records do, less the sample's errors."""
-        hit, due = self._unerring.tolist()
-        by_records = min(
-            1, max(found.matched * max(1, due / hit if hit else 1), found.seen / found.aligned)
-        )
+        by_records = min(1, max(found.matched / self.unerring, found.seen / found.aligned))
         margin = math.exp(min(_Z * found.error, 100))
         low, high = found.held / margin, found.held * margin
         found.containment = min(max(by_records, low), high)
@@ -151,7 +149,7 @@ def _sum_up(
     sums: Floats,
 ) -> int:
     """`_measured` names the sums. The counts of claimed markers go to the end of `counts`."""
-    counts, spacings, bins = scratch[0], scratch[1], scratch[2]
+    counts, spacings, bins, peaks = scratch[0], scratch[1], scratch[2], scratch[3]
     own, last, hits, seen = 0, len(markers), 0, 0
     for marker in markers:
         slot = min(int(np.int64(marker)), len(claims) - 1)
@@ -167,18 +165,22 @@ def _sum_up(
     size = 4 * _LEAST_BINS
     while own >= 2 * size * _FINEST_BIN:
         size *= 2
-    _bin(counts[:own], bins[:size])
+    _bin(counts[:own], bins[:size], peaks)
     fence, piled = _PILED * _median(bins[:size]), 0
     for index in range(size):
         part = counts[index * own // size : (index + 1) * own // size]
-        piled += len(part) * int(bins[index] > fence)
-        _drop_misread(part, bins[index] > fence)
+        is_piled = bins[index] > fence
+        # In deep reads of a relative, errors restore some of the reference's bases.
+        floor = peaks[index] if is_piled else peaks[index] // _MISREAD
+        piled += len(part) * int(is_piled)
+        for at in range(len(part)):
+            part[at] *= part[at] > floor
     # Bins grow until most have a hit. Four of them together are then seldom empty by chance.
-    while size >= _LEAST_BINS and 2 * _bin(counts[:own], bins[:size]) <= size:
+    while size >= _LEAST_BINS and 2 * _bin(counts[:own], bins[:size], peaks) <= size:
         size //= 2
     if size < _LEAST_BINS:
         return 0
-    sums[3] = own * _bin(counts[:own], bins[: size // 4]) / (size // 4)
+    sums[3] = own * _bin(counts[:own], bins[: size // 4], peaks) / (size // 4)
     sums[4] = max(sums[3] - piled, _above(counts[:own], 0))
     median = sums[6] = _median(counts[:own])
     for index in range(own):  # above the median, a relative's reads may have added to the count
@@ -202,28 +204,15 @@ def occupied(counts: Ints, bins: int) -> float:
 
 
 @inlined
-def _bin(counts: Ints, bins: Ints) -> int:
-    """Add up equal bins. Returns how many have a hit."""
-    filled = 0
-    for index in range(len(bins)):
-        total = 0
-        for count in counts[
-            index * len(counts) // len(bins) : (index + 1) * len(counts) // len(bins)
-        ]:
-            total += int(count)
-        bins[index], filled = min(total, 2**28), filled + int(total > 0)
-    return filled
-
-
-@inlined
-def _drop_misread(counts: Ints, is_piled: bool) -> None:
-    """In deep reads of a relative, errors restore some of the reference's bases."""
-    most = 0
-    for count in counts:
-        most = max(most, count)
-    floor = most if is_piled else most // _MISREAD
-    for index in range(len(counts)):
-        counts[index] *= counts[index] > floor
+def _bin(counts: Ints, bins: Ints, peaks: Ints) -> int:
+    """The sum and the greatest count of equal bins. Returns how many have a hit."""
+    size = len(bins)
+    for index in range(size):
+        total = peak = 0
+        for count in counts[index * len(counts) // size : (index + 1) * len(counts) // size]:
+            total, peak = total + int(count), max(peak, int(count))
+        bins[index], peaks[index] = min(total, 2**28), peak
+    return _above(bins, 0)
 
 
 @inlined

@@ -1,5 +1,6 @@
 """What a sample consists of: the classes that are present, and the records that go to each."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from dnaclass.methods.genomes.coverage import (
     RECORD,
     SPACING,
     SPACING_UNIT,
+    SURE,
     Census,
     Coverage,
     Genomes,
@@ -210,6 +212,9 @@ class Sample(Pool[Abundances]):
             breadth = min(
                 aligned[label], np.count_nonzero(counts) / len(counts) / found.containment
             )
+            if found.error < SURE:  # its records hit more often than its markers are there
+                unbiased = found.held * found.aligned * census.unerring / found.matched
+                aligned[label] = max(0.5, min(aligned[label], unbiased * math.exp(2 * found.error)))
             depth = bases[label] / aligned[label] / lengths[label]
             coverage[:, label] = depth, breadth, found.containment ** (1 / self._index.span)
         # The organism has genes of its own in place of those that it lacks, and they match nothing.
