@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import markers, taxonomy_peers
+from benchmarks import markers, product, taxonomy_peers
 from benchmarks.markers import RANKS
 from benchmarks.metrics import Calls, calibration_error
 from benchmarks.processes import measure, output_lines, run
@@ -25,10 +25,19 @@ if the call ends there and is right. The number after a tool is its least confid
 the tenth with the highest Acc. Names with `incertae sedis` are no taxa, as truth or as calls. The
 answers of RDP Classifier and DADA2 are kept from their first run.
 """
-GENUS, FAMILY = RANKS.index("genus"), RANKS.index("family")
+GENUS, FAMILY, SPECIES = RANKS.index("genus"), RANKS.index("family"), len(RANKS)
 SLOW_STEP = 4  # the slow peers get every fourth query
 MOST_ECE = 0.03
 TIMED_READS, PEER_SHARE = 200_000, 20
+STUDY_SAMPLES, STUDY_ASVS = 1_000, 50_000
+NOISY = {0: "V4", 2: "V4-errors-2", 5: "V4-errors-5"}
+TRIMMED = {"adapter": "V4", "poly-G": "V4-first-200", "N-joined": "V4", "primers-and-tags": "V4"}
+# The least per cent that get their species, with its aim, and the most that get another.
+BARCODES = {
+    "copies": ("copies 1% away", 80, 95, 3),
+    "specimens": ("other specimens", None, None, None),
+    "absent": ("absent species", None, None, 35),
+}
 
 Answers = dict[str, Answer]
 
@@ -51,15 +60,16 @@ def taxon(names: list[str], rank: int) -> str:
     return "" if re.search("(?i)incertae.sedis", name) else name
 
 
-def classified(region: str, *options: str | float) -> list[dict[str, str]]:
+def classified(region: str, *options: str | float, step: int = 1) -> list[dict[str, str]]:
     arguments = ("-m", model().path, "--format", "tsv", *map(str, options))
-    lines = output_lines(threaded("classify", *arguments, markers.queries(region, 1)))
+    lines = output_lines(threaded("classify", *arguments, markers.queries(region, step)))
     return list(csv.DictReader(lines, delimiter="\t"))
 
 
-def claimed(region: str, *options: str | float) -> Answers:
+def claimed(region: str, *options: str | float, step: int = 1) -> Answers:
     """What dnaclass gives as `class`, which needs no further cut."""
-    lineages = ((row["id"], row["class"].split(";")) for row in classified(region, *options))
+    rows = classified(region, *options, step=step)
+    lineages = ((row["id"], row["class"].split(";")) for row in rows)
     return {name: Answer(names, [1.0] * len(names)) for name, names in lineages}
 
 
@@ -160,6 +170,68 @@ def report_goals(report: Report, region: str, scores: dict[str, Score]) -> None:
             cells.update(predictions, dnaclass=f"{value:.2f}")
 
 
+@functools.cache
+def beside_sintax(region: str) -> tuple[Score, Score]:
+    """By default and at 0.8, on every fourth query."""
+    ours, theirs = claimed(region, step=SLOW_STEP), peer_answers("SINTAX", region, SLOW_STEP)
+    return score(ours, 0, region, SLOW_STEP), score(theirs, 0.8, region, SLOW_STEP)
+
+
+def report_raw_reads(report: Report) -> None:
+    report.table("Genus found / wrong", "dnaclass", "SINTAX, 0.8", "Target", "Aim")
+    for percent, region in NOISY.items():
+        if report.wants(title := f"amplicons: raw V4, {percent}% read errors"):
+            with report.row(title) as cells:
+                ours, theirs = both = beside_sintax(region)
+                cells["dnaclass"], cells["SINTAX, 0.8"] = (
+                    f"{each.found:.1f} / {each.wrong:.1f}" for each in both
+                )
+                cells.update(goal_cells(ours.found, theirs.found - 4, theirs.found, "{:.1f}"))
+                most_wrong = limit_cells(ours.wrong, round(0.65 * theirs.wrong, 2), None)
+                cells["Target"] += " / " + most_wrong.get("Target", "")
+    report.table("Genus found, in per cent of trimmed", "dnaclass", "SINTAX, 0.8", "Target")
+    for kind, trimmed in TRIMMED.items():
+        if report.wants(title := f"amplicons: raw V4, {kind}"):
+            with report.row(title) as cells:
+                pairs = zip(beside_sintax(f"V4-{kind}"), beside_sintax(trimmed), strict=True)
+                shares = [100 * raw.found / clean.found for raw, clean in pairs]
+                cells["dnaclass"], cells["SINTAX, 0.8"] = (f"{share:.1f}" for share in shares)
+                cells.update(goal_cells(shares[0], 90, None))
+
+
+def species_calls(part: str) -> list[tuple[float, float]]:
+    """The per cent of the queries that get their species and another: ours, then SINTAX's."""
+    truths = {q.id: q.label.split(";")[-1] for q in markers.read_lineages(markers.cowries(part))}
+    rows = product.classified(trained(markers.cowries("library")), markers.cowries(part))
+    ours = {row["id"]: taxon(row["class"].split(";"), SPECIES) for row in rows}
+    lines = taxonomy_peers.kept_barcodes(part).read_text().splitlines()
+    theirs = {
+        name: taxon(names, SPECIES)
+        for name, (names, confidence) in taxonomy_peers.answers("SINTAX", lines).items()
+        if min(confidence, default=0) >= 0.8
+    }
+    shares = []
+    for calls in (ours, theirs):
+        right = [call == truths[name] for name, call in calls.items() if call]
+        shares.append(
+            (100 * right.count(True) / len(truths), 100 * right.count(False) / len(truths))
+        )
+    return shares
+
+
+def report_barcodes(report: Report) -> None:
+    report.table("Species right / wrong", "dnaclass", "SINTAX, 0.8", "Target", "Aim")
+    for part, (name, least, aim, most) in BARCODES.items():
+        if report.wants(title := f"amplicons: one barcode for each cowrie, {name}"):
+            with report.row(title) as cells:
+                (right, wrong), _ = both = species_calls(part)
+                cells["dnaclass"], cells["SINTAX, 0.8"] = (f"{r:.1f} / {w:.1f}" for r, w in both)
+                cells.update(goal_cells(right, least, aim))
+                if most:
+                    limit = limit_cells(wrong, most, None)["Target"]
+                    cells["Target"] = f"{cells.get('Target', '')} / {limit}".strip()
+
+
 def calibration_errors(region: str) -> list[float]:
     """At each rank, of the queries for which both the truth and `nearest` name a taxon there."""
     rows, errors = classified(region, "--scores"), []
@@ -181,6 +253,8 @@ def report_accuracy(report: Report) -> None:
         has_rows |= bool(scores)
     if has_rows:
         print(LEGEND, end="")
+    report_raw_reads(report)
+    report_barcodes(report)
     report.table("ECE", *RANKS, "Target")
     for region in ("V4", "whole"):
         if report.wants(title := f"amplicons: {region}, calibration"):
@@ -204,6 +278,15 @@ def race_sintax(options: argparse.Namespace, cells: dict[str, str]) -> None:
         cells.update(goal_cells(ratio, 15, 40, "{}x"), Ratio=f"{ratio:.0f}x")
 
 
+def profile_study(options: argparse.Namespace, cells: dict[str, str]) -> None:
+    folder = markers.study(STUDY_SAMPLES, max(50, round(STUDY_ASVS * options.scale)))
+    inputs = (folder / "asvs.fasta", "--counts", folder / "table.biom")
+    command = threaded("profile", "-m", model().path, *inputs, "--rank", "genus", "--wide")
+    run(command)  # to compile the kernels
+    (cost,) = measure([command], min(3, options.repeats))
+    cells["dnaclass"] = f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB"
+
+
 def train_grown(
     genes: int, genera: int, scale: float, cells: dict[str, str]
 ) -> tuple[float, float]:
@@ -220,6 +303,11 @@ def report_speed(report: Report, options: argparse.Namespace) -> None:
     if report.wants(title := f"amplicons: classify {TIMED_READS:,} V4 reads"):
         with report.row(title) as cells:
             race_sintax(options, cells)
+    if report.wants(
+        title := f"amplicons: profile {STUDY_SAMPLES:,} samples of {STUDY_ASVS:,} ASVs"
+    ):
+        with report.row(title) as cells:
+            profile_study(options, cells)
     if report.wants(title := "amplicons: size of the RDP reference's model"):
         with report.row(title) as cells:
             size, cost = model().path.stat().st_size / 1e6, model().cost

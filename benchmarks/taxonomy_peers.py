@@ -17,29 +17,32 @@ class Answer(NamedTuple):
     confidence: list[float]
 
 
-def write_reference(path: Path, title: Callable[[str, list[str]], str]) -> None:
+def write_reference(
+    path: Path, title: Callable[[str, list[str]], str], source: Path | None = None
+) -> None:
     with path.open("w") as out:
-        for gene in markers.reference():
+        for gene in markers.read_lineages(source) if source else markers.reference():
             out.write(f">{title(gene.id, gene.label.split(';'))}\n{gene.bases.decode()}\n")
 
 
-@generated("rdp-reference.udb")
-def sintax_database(path: Path) -> None:
-    """Indexed beforehand, so that SINTAX is timed on classifying alone."""
+@generated("{}-reference.udb")
+def sintax_database(path: Path, reference: str) -> None:
+    """Of `rdp` or `cowries`. Indexed beforehand, so that SINTAX is timed on classifying alone."""
 
     def title(name: str, lineage: list[str]) -> str:
-        taxa = (f"{rank[0]}:{taxon}" for rank, taxon in zip(RANKS, lineage, strict=True))
+        taxa = (f"{rank}:{taxon}" for rank, taxon in zip("dpcofgs", lineage, strict=False))
         return f"{name};tax={','.join(taxa)};".replace(" ", "_")
 
-    write_reference(fasta := path.with_suffix(".fasta"), title)
+    source = markers.rdp_file("reference") if reference == "rdp" else markers.cowries("library")
+    write_reference(fasta := path.with_suffix(".fasta"), title, source)
     program = system_program("vsearch", "vsearch")
     run((program, "--makeudb_usearch", fasta, "--dbmask", "none", "--output", path))
 
 
-def sintax(path: Path) -> Command:
+def sintax(path: Path, reference: str = "rdp") -> Command:
     program = system_program("vsearch", "vsearch")
     options = ("--threads", THREADS, "--randseed", 1, "--quiet", "--tabbedout", "/dev/stdout")
-    return (program, "--sintax", path, "--db", sintax_database(), *options)
+    return (program, "--sintax", path, "--db", sintax_database(reference), *options)
 
 
 def sintax_answer(fields: list[str]) -> Answer:
@@ -108,6 +111,11 @@ PEERS = {
 @generated("answers-{}-{}-every{}.tsv")
 def kept_output(path: Path, peer: str, region: str, step: int) -> None:
     run(PEERS[peer][0](markers.queries(region, step)), path)
+
+
+@generated("answers-SINTAX-cowries-{}.tsv")
+def kept_barcodes(path: Path, part: str) -> None:
+    run(sintax(markers.cowries(part), "cowries"), path)
 
 
 def answers(peer: str, lines: list[str]) -> dict[str, Answer]:
