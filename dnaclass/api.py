@@ -135,13 +135,15 @@ class Model(FittedModel):
         return as_arrays(job.columns(), job.stream(sources, job.values))
 
     @_method_keywords_of(_Profile)
-    def profile(self, inputs: Inputs, /, **options: Any) -> Table:
+    def profile(self, inputs: Inputs = (), /, **options: Any) -> Table:
         """What each sample consists of: sample, class, records, bases and share."""
         from dnaclass.jobs.profile import ProfileOptions, Profiling
 
+        if (counts := options.get("counts")) is not None:
+            options["counts"], *_ = _sources(counts, dict(options))
         sources = _sources(inputs, options)
         job = Profiling(self, ProfileOptions(**options), sources)
-        return as_arrays(job.columns(), job.values(list(job.profiles())))
+        return as_arrays(job.columns(), job.values(job.profiles()))
 
     @_method_keywords_of(_Filter)
     def filter(self, inputs: Inputs, /, **options: Any) -> dict[str, int]:

@@ -56,6 +56,7 @@ def write_users_files():
     lineages = (f"{id}\tk__K; p__P; c__C; o__O; f__F; g__{name}\n" for id, name, _ in genes)
     write("reference.fasta", fasta((f"{id} K;P;C;O;F;{name}", bases) for id, name, bases in genes))
     write("taxonomy.tsv", "Feature ID\tTaxon\n" + "".join(lineages))
+    write("table.tsv", "#OTU ID\tgut\tsoil\ns0\t30\t0\ns1\t5\t12\n")
     write("groups.tsv", "".join(f"s{n}\tpatient{n // 3}\n" for n in range(len(genes))))
 
 

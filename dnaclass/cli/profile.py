@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     shared.model,
     shared.output,
     flag("--paired", help="The inputs are pairs of reads: R1 R2 for each sample."),
+    option("--counts", type=FILE, help="A table of the ASVs' counts: TSV, BIOM, .qza or DADA2's."),
     shared.rank,
     shared.method,
 )
@@ -42,27 +43,30 @@ if TYPE_CHECKING:
 @shared.general
 def profile(
     inputs: tuple[str, ...], model: str | None, output: str | None, format: str | None,
-    no_header: bool, plot: str | None, report: str | None, **given: Any,
+    no_header: bool, plot: str | None, report: str | None, counts: str | None, **given: Any,
 ) -> None:  # fmt: skip
     """Count each sample's records and bases by class, and estimate each class's share.
 
-    An INPUT is one sample, as a path or as NAME=PATH.
+    An INPUT is one sample, as a path or as NAME=PATH. With --counts, it holds the ASVs.
 
     \b
     Examples:
       dnaclass profile gut.fq.gz soil.fq.gz --plot shares.png
       dnaclass profile --paired gut_R1.fq.gz gut_R2.fq.gz -o gut.kreport
-      dnaclass profile --rank genus --wide samples/*.fasta -o genera.csv
+      dnaclass profile asvs.fasta --counts table.biom --rank genus --wide -o genera.csv
     """
     from dnaclass.cli import inputs as choose
     from dnaclass.cli import results
     from dnaclass.io.outputs import refuse_overlap
+    from dnaclass.io.stream import Source
     from dnaclass.jobs.profile import ProfileOptions, Profiling
 
+    given["counts"] = counts and Source(counts, **shared.reading_options())
     options = ProfileOptions(**shared.given(given))
     options.classifying()  # bad usage comes before any waiting for input
-    sources, path = choose.sources_or_stdin(inputs, labelled=True), choose.model_path(model)
-    refuse_overlap([output or "-", plot, report], [path, *(source.path for source in sources)])
+    sources = (choose.named_sources if counts else choose.sources_or_stdin)(inputs, labelled=True)
+    path = choose.model_path(model)
+    refuse_overlap([output or "-", plot, report], [path, counts, *(each.path for each in sources)])
     format = results.format_name(format, output, more=["kraken"])
     require(format != "kraken" or not options.wide, "--wide cannot go with the kraken format")
     fitted, name = choose.open_model(path)
@@ -75,7 +79,7 @@ def profile(
             if format == "kraken"
             else _open_table(job, output, format, no_header)
         )
-        profiles = list(job.profiles(keeps_higher_ranks=format == "kraken"))
+        profiles = job.profiles()
         if plot or report:
             from dnaclass.report.profiles import ProfileView
 

@@ -1,6 +1,7 @@
 """Tell an input's format from its content, and read it as batches."""
 
 import contextlib
+import io
 import logging
 import re
 from collections.abc import Iterable, Iterator
@@ -33,12 +34,16 @@ _FIRST_RECORD = regex(
     rb"|[ \t]*(?P<numbered>\d+(?::>|\.) ?(?:%b{10}|(?i:[ACGTN]{4})[A-Za-z]*\s*?[\r\n])))" % _CODE
 )
 _BARE_BASES = regex(_LINE_START + rb"(?:%b[- \t]*){8,}(?:[\r\n]|\Z)" % _CODE)
+HDF5 = b"\x89HDF"
 _OTHER_FORMATS = {
+    (HDF5, b'{"id":'): "HDF5 or JSON. Give a BIOM table to `profile` with --counts",
     (b"CRAM",): "CRAM. Convert it with `samtools fastq`",
     (b"\xd0\xcf\x11\xe0",): "an old or locked spreadsheet or document. Save it as .xlsx or CSV",
     (b"%PDF", b"{\\rtf"): "a formatted document. Save it as plain text",
 }
 _ZIP = b"PK\x03\x04"
+_ARTIFACT = regex(_ZIP + rb"(?s:.{26})[-0-9a-f]{36}/")  # QIIME 2 names the one folder by a UUID
+_MOST_ARTIFACT_BYTES = 2_000_000_000
 _WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 log = logging.getLogger("dnaclass")
@@ -57,7 +62,7 @@ def read(source: Source, needed: bool = False) -> Iterator[Batch]:
         yield from _gathered(source)
         return
     with open_stream(source) as stream:
-        batches, lack = _batches(source, stream)
+        batches, lack = _batches(source, _unwrapped(stream))
         for batch in filter(len, batches):
             lack = ""
             yield batch
@@ -67,11 +72,27 @@ def read(source: Source, needed: bool = False) -> Iterator[Batch]:
 
 
 @contextlib.contextmanager
-def open_text(source: Source) -> Iterator[Stream]:
-    """A table or list as UTF-8 text, whatever its encoding, or from a workbook."""
+def open_text(source: Source, unless: tuple[bytes, ...] = ()) -> Iterator[Stream]:
+    """A table or list as UTF-8 text, even from a workbook, `unless` it has such a signature."""
     with open_stream(source) as stream:
-        text = _as_text(source, stream)
-        yield decoded(text, source.encoding) if text is stream else text
+        is_kept = (stream := _unwrapped(stream)).head.startswith(unless)
+        text = stream if is_kept else _as_text(source, stream)
+        yield decoded(text, source.encoding) if text is stream and not is_kept else text
+
+
+def _unwrapped(stream: Stream) -> Stream:
+    """The one file of data in a QIIME 2 artifact. Any other stream stays as it is."""
+    if not _ARTIFACT.match(stream.head):
+        return stream
+    import zipfile
+
+    remedy = "Unpack it with `qiime tools export`."
+    with reading(stream.name):
+        archive = zipfile.ZipFile(io.BytesIO(stream.whole(_MOST_ARTIFACT_BYTES, ".qza", remedy)))
+        data = [name for name in archive.namelist() if re.fullmatch("[^/]+/data/.+", name)]
+        if len(data) != 1:
+            raise DnaclassError(f"{stream.name} holds {len(data)} data files, not one. {remedy}")
+        return Stream(stream.name, archive.open(data[0]))
 
 
 def _refuse_other_formats(stream: Stream) -> None:

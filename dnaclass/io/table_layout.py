@@ -17,6 +17,7 @@ _LONGEST_TAG = 20
 _LINE = regex(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _LONG_RUN = regex(r"([-A-Za-z]{1000})[-A-Za-z]+")
 _THOUSANDS = regex(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_LINEAGE = regex(r"(?i)(taxonomy|consensus ?lineage)$")
 _ROW_NAMES = ("", "Unnamed: 0", "...1")  # as R, pandas and readr call the column
 _LABEL_NAMES = ("class", "label")
 
@@ -142,6 +143,21 @@ class Layout:
             for i, name in enumerate(self.names)
             if name and kinds.is_text(self.columns[i]) and i not in self.sequence_columns
         ]
+
+    def count_columns(self) -> list[int]:
+        """In a table of counts: all but the first, the ASVs' sequences and biom's lineages."""
+        return [
+            i
+            for i, name in enumerate(self.names)
+            if i and self.is_used(i) and not (kinds.names_sequences(name) or _LINEAGE.match(name))
+        ]
+
+    @lazy
+    def holds_counts(self) -> bool:
+        others = self.label_column(None), self.find("id"), self.find("length")
+        columns = [i for i in self.count_columns() if i not in others]
+        cells = [cell for i in columns for cell in self.columns[i][-3:] if is_number(cell)]
+        return bool(cells) and all(cell.removesuffix(".0").isdigit() for cell in cells)
 
     def decimal_mark(self, columns: list[int]) -> str:
         cells = [row[i] for row in self.sample for i in columns if i < len(row)]

@@ -3,10 +3,10 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,13 @@ from dnaclass.io.outputs import file_stem
 from dnaclass.io.pairs import pair_ids, paired_sources
 from dnaclass.io.records import total_lengths
 from dnaclass.io.rows import Column, Values
+from dnaclass.io.sources import named_sequences
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts
 from dnaclass.jobs.calls import LOW_CONFIDENCE, TOO_SHORT
 from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.work import Job, run_jobs
+from dnaclass.learning.features import Columns
 from dnaclass.learning.predictor import Abundances, Pool, Profiler
 from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Floats, Ints, Rows
@@ -42,6 +44,7 @@ log = logging.getLogger("dnaclass")
 class ProfileOptions:
     """How samples are profiled. The fields are the command line's options."""
 
+    counts: Any = None  # the table's Source; in the API, any input
     method: str | None = None
     rank: int | str | None = None
     paired: bool = False
@@ -55,7 +58,8 @@ class ProfileOptions:
     def classifying(self) -> ClassifyOptions:
         require(self.value in CHOICES["value"], f"--value takes {'|'.join(CHOICES['value'])}")
         require(self.wide or self.value == "share", "--value needs --wide")
-        names = (field.name for field in fields(self) if field.name not in ("wide", "value"))
+        require(not (self.counts and self.paired), "--counts cannot go with --paired")
+        names = {field.name for field in fields(self)} - {"counts", "wide", "value"}
         return ClassifyOptions(**{name: getattr(self, name) for name in names})
 
 
@@ -80,16 +84,35 @@ class Profiling:
         self.names = self._classification.names
         self._depth = model.taxonomy.depth_of(options.rank) if options.rank else None
         self._inputs = _inputs_by_sample(list(each_file(sources)), options.paired)
-        self.samples = list(self._inputs)
-        self._has_coverage = isinstance(self._classification.predictor, Profiler)
+        is_genomes = isinstance(self._classification.predictor, Profiler)
+        self._has_coverage = is_genomes and not options.counts
         require(
             self._has_coverage or options.value != "abundance",
-            "--value abundance needs a model of genomes",
+            "--value abundance needs a model of genomes, and no --counts",
         )
+        self._rows_count = type(model.space) is Columns or any(s.sequence_column for s in sources)
+        counted = self._counted(sources) if options.counts else None
+        self.samples, self._sums = counted or (list(self._inputs), self._measured())
         if options.wide and "class" in self.samples:
             raise UsageError("--wide has a column `class` already. Name that sample: NAME=PATH.")
 
-    def profiles(self, keeps_higher_ranks: bool = False) -> Iterator[Profile]:
+    def _counted(self, asvs: Sequence[Source]) -> tuple[list[str], Iterable[Floats]]:
+        """The table's samples, and the amounts of each. An ASV is classified once for all."""
+        from dnaclass.io.counts import Counts
+
+        counts, ids, found = Counts(self.options.counts), [], []
+        asvs = asvs or [named_sequences(bases := counts.sequences(), bases)]
+        for calls in self._classification.stream(asvs, lambda calls: calls):
+            ids += calls.ids.strings()
+            found.append([calls.classes, np.maximum(calls.lengths, 0)])
+        (samples, matrix), both = counts.by_sample(ids), np.hstack(found)
+        rows = starmap(slice, pairwise(matrix.indptr))
+        return samples, (self._amounts(matrix.data[r], *both[:, matrix.indices[r]]) for r in rows)
+
+    def profiles(self) -> list[Profile]:
+        return [*map(self._profile, self.samples, self._sums)]
+
+    def _measured(self) -> Iterator[Floats]:
         """All samples pass through one stream, so that small ones still fill the threads."""
         job, predictor = self._classification, self._classification.predictor
         # --keep-outliers asks for a forced choice, which leaves nothing to estimate.
@@ -100,29 +123,33 @@ class Profiling:
             for sample, inputs in self._inputs.items():
                 if is_estimated:
                     pools[sample] = predictor.sample()  # type: ignore[attr-defined]
-                yield partial(lambda name: (name, np.zeros((2, len(self.names))), None), sample), 0
+                yield partial(lambda name: (name, np.zeros(1), None), sample), 0
                 for mates in inputs:
                     yield from job.jobs_on(mates, partial(self._measure, sample, pools.get(sample)))
 
         for sample, parts in groupby(run_jobs(jobs(), self.options.threads), lambda part: part[0]):
-            counts = np.zeros((2, len(self.names)))
+            amounts = np.zeros((6, len(self.names)))
             for _, own, evidence in parts:
-                counts += own
+                amounts += own
                 if evidence is not None:
                     pools[sample].add(evidence)
-            amounts = np.vstack([counts[[0, 1, 0]], np.zeros((3, len(self.names)))])
             if is_estimated:
                 self._move(amounts, found := pools.pop(sample).result())
                 for label, remark in found.remarks:
                     say = log.info if found.amounts.any() else log.warning
                     say(f"In {sample}, {self.model.taxonomy.own_name(label)} matches {remark}.")
-            yield self._profile(sample, amounts, keeps_higher_ranks)
+            yield amounts
 
     def _measure(
         self, sample: str, pool: Pool[Abundances] | None, *batches: Batch
     ) -> tuple[str, Floats, Any]:
         """The records and bases by taxon. Those that go to the pool are unclassified so far."""
         job, options, copies = self._classification, self.options, batches[0].copies()
+        if (table := batches[0].table) and not self._rows_count and table.layout.holds_counts:
+            raise UsageError(
+                f"{table.source} looks like a table of counts: give it with --counts. To count "
+                "each row once, name its --sequence-column."
+            )
         if pool is None:
             calls = job.of_batches(*batches)
             taxa, lengths, evidence = calls.classes, np.maximum(calls.lengths, 0), None
@@ -135,8 +162,12 @@ class Profiling:
             if options.min_length or options.min_confidence:
                 rows = ~np.isin(job.of_records(*mates).notes, (TOO_SHORT, LOW_CONFIDENCE))
             evidence = pool.measure([mate[rows] for mate in mates], copies[rows])
-        counts = [np.bincount(taxa, each, len(self.names)) for each in (copies, copies * lengths)]
-        return sample, np.array(counts, np.float64), evidence
+        return sample, self._amounts(copies, taxa, lengths), evidence
+
+    def _amounts(self, copies: Ints, taxa: Ints, lengths: Ints) -> Floats:
+        """By taxon: records, bases, estimated records, and three empty rows for the coverage."""
+        sums = [np.bincount(taxa, each, len(self.names)) for each in (copies, copies * lengths)]
+        return np.vstack([*sums, sums[0], np.zeros((3, len(self.names)))])
 
     def _move(self, amounts: Floats, found: Abundances) -> None:
         """From unclassified to each class's taxon, or to the one that it shares with its twins."""
@@ -151,11 +182,7 @@ class Profiling:
         np.add.at(amounts.T, homes, moved.T)
         amounts[:3, -1] -= found.amounts.sum(axis=1)
 
-    def _profile(self, sample: str, amounts: Floats, keeps_higher_ranks: bool) -> Profile:
-        if self._depth and not keeps_higher_ranks:
-            higher = np.flatnonzero(self.model.taxonomy.depths < self._depth - 1)
-            amounts[:, -1] += amounts[:, higher].sum(axis=1)
-            amounts[:, higher] = 0
+    def _profile(self, sample: str, amounts: Floats) -> Profile:
         # Running totals are rounded, so that the whole numbers still add up.
         records, bases = np.diff(amounts[:2].cumsum(axis=1).round(), prepend=0).astype(np.int64)
         found, estimates = np.flatnonzero(records[:-1]), amounts[2].clip(0).round(6)
