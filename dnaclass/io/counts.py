@@ -108,7 +108,7 @@ def _rows(stream: Stream) -> Iterator[TableBatch]:
 def _of_rows(batches: Iterator[TableBatch]) -> _Table:
     rows, parts = [], []
     for batch in filter(len, batches):
-        if columns := batch.layout.count_columns():
+        if columns := batch.layout.count_columns:
             rows += batch.text(0).stripped().strings()
             parts.append(sparse.coo_array(batch.values(columns, ".")))
     if not parts:

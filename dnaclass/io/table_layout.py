@@ -144,6 +144,7 @@ class Layout:
             if name and kinds.is_text(self.columns[i]) and i not in self.sequence_columns
         ]
 
+    @lazy
     def count_columns(self) -> list[int]:
         """In a table of counts: all but the first, the ASVs' sequences and biom's lineages."""
         return [
@@ -155,7 +156,7 @@ class Layout:
     @lazy
     def holds_counts(self) -> bool:
         others = self.label_column(None), self.find("id"), self.find("length")
-        columns = [i for i in self.count_columns() if i not in others]
+        columns = [i for i in self.count_columns if i not in others]
         cells = [cell for i in columns for cell in self.columns[i][-3:] if is_number(cell)]
         return bool(cells) and all(cell.removesuffix(".0").isdigit() for cell in cells)
 
