@@ -143,7 +143,7 @@ class Model(FittedModel):
             options["counts"], *_ = _sources(counts, dict(options))
         sources = _sources(inputs, options)
         job = Profiling(self, ProfileOptions(**options), sources)
-        return as_arrays(job.columns(), job.values(job.profiles()))
+        return as_arrays(job.columns(), job.values(list(job.profiles)))
 
     @_method_keywords_of(_Filter)
     def filter(self, inputs: Inputs, /, **options: Any) -> dict[str, int]:

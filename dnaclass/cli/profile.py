@@ -79,7 +79,7 @@ def profile(
             if format == "kraken"
             else _open_table(job, output, format, no_header)
         )
-        profiles = job.profiles()
+        profiles = list(job.profiles)
         if plot or report:
             from dnaclass.report.profiles import ProfileView
 

@@ -19,6 +19,7 @@ from dnaclass.io.table import TableBatch, read_table
 from dnaclass.io.table_layout import Layout
 from dnaclass.io.texts import decode
 
+_CSR = "data", "indices", "indptr"
 _MOST_BYTES, _MOST_READS = 2_000_000_000, 1e12
 _TOP = re.compile(rb"(\s*(?:#[^\t,;\r\n]*[\t,;]*[\r\n]+)*)([^\r\n]*[\r\n]*)([^\r\n]*)([\r\n]?)")
 _SIZE = re.compile(r";size=\d+;?$")  # VSEARCH leaves it out of its tables
@@ -71,26 +72,24 @@ def _read(source: Source) -> _Table:
     with open_text(source, unless=(HDF5, b"{")) as stream:
         if not stream.head.startswith((HDF5, b"{")):
             return _of_rows(_rows(stream))
-        content = stream.whole(_MOST_BYTES, "BIOM", "Split it by sample.")
-    return _biom_2(content) if content.startswith(HDF5) else _biom_1(json.loads(content))
+        return _of_biom(stream.whole(_MOST_BYTES, "BIOM", "Split it by sample."))
 
 
-def _biom_1(table: Any) -> _Table:
-    rows, columns = ([str(each["id"]) for each in table[axis]] for axis in ("rows", "columns"))
-    cells: Any = np.array(table["data"], float)
-    if table["matrix_type"] == "sparse":
-        cells = cells[:, 2], cells[:, :2].T.astype(int)
+def _of_biom(content: bytes) -> _Table:
+    if content.startswith(HDF5):
+        import h5py
+
+        with h5py.File(io.BytesIO(content)) as file:
+            rows, columns = ([*map(decode, file[a]["ids"][:])] for a in ("observation", "sample"))
+            data, at, ends = (file[f"observation/matrix/{name}"][:] for name in _CSR)
+        cells: Any = data, (np.repeat(np.arange(len(rows)), np.diff(ends)), at)
+    else:
+        table = json.loads(content)
+        rows, columns = ([str(each["id"]) for each in table[axis]] for axis in ("rows", "columns"))
+        cells = np.array(table["data"], float)
+        if table["matrix_type"] == "sparse":
+            cells = cells[:, 2], cells[:, :2].T.astype(int)
     return rows, ["", *columns], sparse.coo_array(cells, (len(rows), len(columns)))
-
-
-def _biom_2(content: bytes) -> _Table:
-    import h5py
-
-    with h5py.File(io.BytesIO(content)) as file:
-        rows, columns = ([*map(decode, file[f"{a}/ids"][:])] for a in ("observation", "sample"))
-        counts, at, ends = (file["observation/matrix"][n][:] for n in ("data", "indices", "indptr"))
-    where = np.repeat(np.arange(len(rows)), np.diff(ends)), at
-    return rows, ["", *columns], sparse.coo_array((counts, where), (len(rows), len(columns)))
 
 
 def _rows(stream: Stream) -> Iterator[TableBatch]:

@@ -95,15 +95,11 @@ def _unwrapped(stream: Stream) -> Stream:
         return Stream(stream.name, archive.open(data[0]))
 
 
-def _refuse_other_formats(stream: Stream) -> None:
+def _as_text(source: Source, stream: Stream) -> Stream:
+    """The same stream if its bytes can be searched for ASCII as they are."""
     for signatures, description in _OTHER_FORMATS.items():
         if stream.head.startswith(signatures):
             raise DnaclassError(f"{stream.name} is {description}.")
-
-
-def _as_text(source: Source, stream: Stream) -> Stream:
-    """The same stream if its bytes can be searched for ASCII as they are."""
-    _refuse_other_formats(stream)
     if stream.head.startswith(_ZIP):
         from dnaclass.io.workbooks import sheet_text
 
@@ -148,8 +144,8 @@ def _batches(source: Source, given: Stream) -> tuple[Iterator[Batch], str]:
 
 
 def _table_batches(source: Source, stream: Stream, layout: Layout) -> Iterator[Batch]:
-    if source.sequence_column:
-        layout.choose_sequence_column(str(source.sequence_column))
+    if chosen := source.sequence_column:
+        layout.sequence_columns[:] = layout.require([str(chosen)], "Check --sequence-column.")
     batches, columns = read_table(stream, layout), layout.sequence_columns
     if len(columns) == 1:
         return (SequenceRows.in_column(batch, columns[0]) for batch in batches if len(batch))

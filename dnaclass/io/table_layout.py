@@ -124,9 +124,6 @@ class Layout:
         is_measured = found and sum(numeric) - len(self.numbering_columns) > 1
         return [i for i in found if not (is_measured and i in tags)]
 
-    def choose_sequence_column(self, name: str) -> None:
-        self.sequence_columns[:] = self.require([name], "Check --sequence-column.")
-
     @property
     def has_row_names(self) -> bool:
         """A sheet's empty first column is only a margin."""

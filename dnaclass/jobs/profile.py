@@ -92,7 +92,8 @@ class Profiling:
         )
         self._rows_count = type(model.space) is Columns or any(s.sequence_column for s in sources)
         counted = self._counted(sources) if options.counts else None
-        self.samples, self._sums = counted or (list(self._inputs), self._measured())
+        self.samples, sums = counted or (list(self._inputs), self._measured())
+        self.profiles = map(self._profile, self.samples, sums)  # samples are read on demand
         if options.wide and "class" in self.samples:
             raise UsageError("--wide has a column `class` already. Name that sample: NAME=PATH.")
 
@@ -108,9 +109,6 @@ class Profiling:
         (samples, matrix), both = counts.by_sample(ids), np.hstack(found)
         rows = starmap(slice, pairwise(matrix.indptr))
         return samples, (self._amounts(matrix.data[r], *both[:, matrix.indices[r]]) for r in rows)
-
-    def profiles(self) -> list[Profile]:
-        return [*map(self._profile, self.samples, self._sums)]
 
     def _measured(self) -> Iterator[Floats]:
         """All samples pass through one stream, so that small ones still fill the threads."""

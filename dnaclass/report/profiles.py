@@ -44,7 +44,9 @@ class ProfileView:
             keys = self._stack(axes, taxa, shares, shown)
             axes.set(xlabel=title, xlim=(0, 1), ylim=(len(self._profiles) - 0.4, -0.6))
             axes.xaxis.set_major_formatter(PercentFormatter(1))
-        self._name_samples(grid[0], label)
+        step = -(-len(self._profiles) // _NAMED_SAMPLES)
+        names = [label(profile.sample) for profile in self._profiles[::step]]
+        grid[0].set_yticks(range(0, len(self._profiles), step), names)
         handles = list(grid[-1].collections)
         figure.legend(handles, list(map(label, keys)), loc="outside right upper", frameon=False)
         return "Each bar is a sample, and its classes follow in the order of the legend."
@@ -83,11 +85,6 @@ class ProfileView:
         last = taxonomy.own_name(taxon)
         return last if taxonomy.depths[taxon] == lowest else f"other {last}"
 
-    def _name_samples(self, axes: Axes, label: Label) -> None:
-        step = -(-len(self._profiles) // _NAMED_SAMPLES)
-        names = [label(profile.sample) for profile in self._profiles[::step]]
-        axes.set_yticks(range(0, len(self._profiles), step), names)
-
     def tables(self) -> list[Table]:
         most = max(3, MOST_ROWS // len(self._profiles))
         rows = [
@@ -96,14 +93,10 @@ class ProfileView:
                 self._names[each.taxa[i]],
                 each.records[i],
                 each.bases[i],
-                _percent(each.shares[i]),
+                f"{each.shares[i]:.2%}" if np.isfinite(each.shares[i]) else "",
             ]
             for each in self._profiles[:MOST_ROWS]
             for i in [*range(len(each.taxa) - 1)[: most - 1], -1]
         ]
         total = sum(len(profile.taxa) for profile in self._profiles)
         return [Table(["sample", "class", "records", "bases", "share"], rows, "Classes", total)]
-
-
-def _percent(share: float) -> str:
-    return "" if np.isnan(share) else f"{share:.2%}"
