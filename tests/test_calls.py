@@ -68,8 +68,8 @@ def test_qiime_format(queries):
     )
     assert header == ["Feature ID", "Taxon", "Confidence"]
     assert [line[1] for line in lines] == [
-        *["Bacteria;Low"] * 2,
-        "Bacteria;High;Three",
+        *["d__Bacteria;p__Low"] * 2,
+        "d__Bacteria;p__High;g__Three",
         "Unassigned",
     ]
     assert {len(line) for line in lines} == {3}

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from command import buffers, refusal
+from command import buffers, call, refusal
 from conftest import EXTERNAL, ROOT, needs_external, write
 from hypothesis import given
 from hypothesis import strategies as st
@@ -86,7 +86,7 @@ def test_each_kind_of_table(path):
         ("A1.1.9 Bacteria;Firmicutes;Bacilli;uncultured bacterium", "Bacteria;Firmicutes;Bacilli"),
         (
             "A1.1.9 Eukaryota;A;B;C;D;E;F;G;Mus;Mus musculus (mouse)",
-            "Eukaryota;A;B;C;D;Mus;Mus musculus",
+            "Eukaryota;A;B;C;D;E;F;G;Mus;;;;;Mus;Mus musculus",
         ),
         ("U1|k__Fungi;p__Ascomycota;c__unidentified|SH1.08FU", "Fungi;Ascomycota"),
         ("40 X8.1 a clone k__Bacteria; p__P; c__; o__; f__; g__; s__; otu_41", "Bacteria;P"),
@@ -151,6 +151,69 @@ def test_a_placeholder_teaches_only_the_ranks_above(name):
 @pytest.mark.parametrize("name", ["Clostridium_X", "Bacillus sp002345675", "Nanus", "Spirosoma"])
 def test_names_that_only_look_like_placeholders(name):
     assert of_labels(f"{FAMILY};{name}", GENERA[0])[0][0] == f"{FAMILY};{name}"
+
+
+PR2 = "Eukaryota;TSAR;Alveolata;Dinoflagellata;Dinophyceae;Peridiniales;Peridiniales_X;Gus;Gus_alba"
+MIDORI2 = "Eukaryota_2759;Discosea_5;Flabellinia_1;order_Vannellidae_9;Vannellidae_9;Gus_2"
+FUNGUS = "Eukaryota;Amorphea;Fungi;Ascomycota;Pezizomycotina;Eurotiomycetes;Eurotiomycetidae"
+
+
+@pytest.mark.parametrize(
+    ("database", "header", "names"),
+    [
+        ("SILVA", f"A1.1.9 {FUNGUS};Oales;Faceae;Gus;Mus alba", "Ascomycota,Oales,Faceae,Gus,"),
+        ("SILVA", "A1.1.9 Bacteria;Bacillati;P;C;O;F;Gus;Gus alba", "P,O,F,Gus,Gus alba"),
+        ("SILVA", "A1.1.9 Bacteria;P;C;Faceae;Gus;uncultured bacterium", "P,,Faceae,Gus,"),
+        ("SILVA", "A1.1.9 Bacteria;Planctomycetes;C;O;F;G;metagenome", "Planctomycetes,O,F,G,"),
+        ("RESCRIPt", "x d__B; p__P; c__C; o__Oales; f__Oales; g__Oales", "P,Oales,,,"),
+        ("GTDB", "x d__B;p__P;c__C;o__O;f__UBA1;g__Gus_CF;s__", "P,O,UBA1,Gus_CF,"),
+        ("GTDB for DADA2", "Bacteria;P;C;O;F;G;G_a(RS_GCF_000012125_1", "P,O,F,G,G_a"),
+        ("GTDB for DADA2", "Bacteria;P;C;O;F;G;G_a(GB_GCA_000012125.1)", "P,O,F,G,G_a"),
+        ("MIDORI2", f"M1.1.<1.>6###root_1;{MIDORI2};Gus a_3", "Discosea,,Vannellidae,Gus,Gus a"),
+        ("MIDORI2", "M1\troot_1;domain_Eukaryota_2759;clade_Sar_6;genus_G_7", ",,,G,"),
+        ("PR2", f"{PR2};", ",Peridiniales,,Gus,Gus_alba"),
+        ("PR2", PR2.replace(";", ":plas;") + ":plas", ",Peridiniales:plas,,Gus:plas,Gus_alba:plas"),
+        ("PR2", f"A1_U|18S_rRNA|nucleus||{PR2.replace(';', '|')}", ",Peridiniales,,Gus,Gus_alba"),
+        ("BOLD", "A-1|COI-5P|Costa Rica|Animalia,P,C,O,F,Sinae,G,G a,None", "P,O,F,G,G a"),
+        ("BOLD", "A-1|COI-5P|None|Animalia,P,C,O,F,None,Tini,G,None,None", "P,O,F,G,"),
+        ("RDP", "x\tRoot;Bacteria;P;C;O;O_Incertae_Sedis_XI;G", "P,O,O_Incertae_Sedis_XI,G,"),
+        ("DADA2", "Eukaryota;P;C;O;Soidea;Fidae;G;", "P,O,Fidae,G,"),
+        ("DADA2", "Animalia;P;C;O;Tachinidae;Pales;", "P,O,Tachinidae,Pales,"),
+        ("DADA2", "Fungi;Pmycota;Pmycotina;C;Oales;Faceae;G;", "Pmycota,Oales,Faceae,G,"),
+        ("DADA2", "Eukaryota;P;C;O;Faceae;G;G a;G a K12", "P,O,Faceae,G,G a"),
+    ],
+)
+def test_each_database_keeps_its_names_at_their_ranks(database, header, names):
+    [lineage], labeller = labelled(fasta("s.fa", header))
+    found = dict(zip(labeller.ranks, lineage.split(";"), strict=True))
+    ranks = "phylum", "order", "family", "genus", "species"
+    assert ",".join(found.get(rank, "") for rank in ranks) == names
+    assert f"format: {database}" in " ".join(labeller.remarks)
+    model = Taxonomy([lineage], labeller.ranks)
+    assert labelled(fasta("s.fa", header), model=model)[0] == [lineage]
+
+
+@pytest.mark.parametrize(
+    "taxa",
+    [
+        ["k__Bacteria; p__P; c__; o__O", "k__Bacteria; p__Q; c__C; o__R"],
+        ["d__Bacteria;p__P", "d__Archaea;p__Q"],
+        [GENERA[0], f"{FUNGUS};Oales;Faceae;Gus"],
+    ],
+)
+def test_qiime_taxa_are_spelt_as_in_the_reference(taxa):
+    bases = ["".join(np.random.default_rng(n).choice(list("ACGT"), 200)) for n in range(2)]
+    reference = write("r.fa", "".join(f">s{n}\n{bases[n % 2]}\n" for n in range(12)))
+    call("train", reference, "--labels", table(*taxa * 6))
+    rows = call("classify", reference, "--format", "qiime").stdout.splitlines()
+    assert [row.split("\t")[1] for row in rows[1:3]] == taxa
+
+
+def test_clades_do_not_count_in_the_number_of_a_rank():
+    labels = GENERA[0], GENERA[1], f"{FUNGUS};Oales;Faceae;Gus"
+    found, labeller = of_labels(*labels, rank=6)
+    assert found[2].endswith(";Gus") and labeller.ranks[-1] == "genus"
+    assert Taxonomy(found, labeller.ranks).depth_of(6) == len(labeller.ranks) > 6
 
 
 def test_a_prefix_outranks_its_position():
@@ -262,7 +325,8 @@ def test_the_rdp_reference():
     path = EXTERNAL / "taxonomy" / "rdp-reference.fasta.xz"
     with lzma.open(path, "rt") as file:
         lineages = [line.split()[1].split(";") for line in file if line[0] == ">"]
-    named = ([n * ("incertae" not in n.lower()) for n in lineage] for lineage in lineages)
+    filler = re.compile(r"incertae_sedis(?!_[IVX]+$)", re.I)  # a numbered group is a taxon
+    named = ([n * (not filler.search(n)) for n in lineage] for lineage in lineages)
     assert labelled(path)[0] == [";".join(names).rstrip(";") for names in named]
 
 

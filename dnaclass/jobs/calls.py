@@ -20,6 +20,7 @@ from dnaclass.runtime.arrays import Array, Flags, Floats, Ints
 from dnaclass.runtime.lazy import bundle, lazy
 from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, require
 from dnaclass.stats.calibration import NO_CLASS
+from dnaclass.taxonomy.lineages import RANKS
 from dnaclass.taxonomy.tree import NO_TAXON, Taxonomy
 
 NOTES = ("tie", "no-data", "too-short", "low-confidence", "outlier", "mixed")
@@ -195,12 +196,13 @@ def _numbers(prefix: str, names: list[str], numbers: Callable[[Predictions], Any
 
 
 def _qiime_fields(model: FittedModel) -> list[_Field]:
+    prefixes, taxa = model.prefixes or [""] * len(model.ranks), model.taxonomy.names
+    if model.ranks:  # without the gaps that other lineages' clades leave
+        spelt = (zip(model.ranks, prefixes, name.split(";"), strict=False) for name in taxa)
+        taxa = [";".join(p + n for rank, p, n in each if n or rank in RANKS) for each in spelt]
     return [
         (Column.text("Feature ID"), lambda calls: calls.ids),
-        (
-            Column.choice("Taxon", [*model.taxonomy.names, "Unassigned"]),
-            lambda calls: calls.classes,
-        ),
+        (Column.choice("Taxon", [*taxa, "Unassigned"]), lambda calls: calls.classes),
         (Column.reals(["Confidence"], _CONFIDENCE_DIGITS), lambda calls: calls.confidence),
     ]
 

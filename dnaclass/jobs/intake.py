@@ -168,7 +168,7 @@ class Intake:
         class_order = np.zeros(len(names), np.int64)
         class_order[present] = np.arange(len(present))
         assert self._space
-        self.reading = self._labeller.reading
+        self.reading, self.prefixes = self._labeller.reading, self._labeller.prefixes
         emptied = [name for name, count in zip(names, counts, strict=True) if not count]
         self.is_contest, self.taxids = self._labeller.is_contest, self._labeller.taxids
         self.notes[:0] = map(Note, self._labeller.remarks)

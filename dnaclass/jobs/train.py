@@ -133,6 +133,7 @@ def _model(intake: Intake, data: TrainingSet, fits: dict[str, Fit]) -> tuple[Fit
         task=task_of.get(ranking[0], "patterns"),
         classes=data.classes,
         ranks=ranks,
+        prefixes=intake.prefixes if ranks else [],
         sizes=data.sizes.tolist(),
         priors=data.priors.tolist(),
         space=data.space,

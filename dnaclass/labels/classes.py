@@ -4,26 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 from dnaclass.errors import DnaclassError, counted, some
+from dnaclass.runtime.lazy import regex
 from dnaclass.settings import MAX_CLASSES, UNCLASSIFIED
-from dnaclass.taxonomy.lineages import (
-    DOMAINS,
-    RANKS,
-    USUAL,
-    Field,
-    RankScheme,
-    fields_of,
-    has_ranks,
-    label_key,
-    name_key,
-    spelling,
-    tidy,
-    with_top,
-)
+from dnaclass.taxonomy import lineages
+from dnaclass.taxonomy.lineages import RankScheme, fields_of, label_key, name_key, spelling, tidy
 from dnaclass.taxonomy.ncbi import Taxdump
 from dnaclass.taxonomy.tree import Taxonomy
 
 UNLABELLED, DROPPED = -1, -2
 _SAMPLE = 3000
+_OWN_PREFIX = regex(r"(?:Root; ?)?(?:s?[a-z]|D_0)__")  # readers spell a rank out
 
 _Path = tuple[tuple[str, str], ...]  # the rank and key of each name in a lineage
 
@@ -41,6 +31,7 @@ class Classes:
         self._rank, self._model_ranks = rank, model.ranks if model else []
         self.names: list[str] = []
         self.ranks: list[str] = []
+        self.prefixes: list[str] = []  # of each rank, as `g__`, if the reference has them
         self._codes: dict[str, int] = {}  # by the text as found
         self._flat: dict[str, int] = {}  # by spelling
         self._merged: set[str] = set()
@@ -55,11 +46,12 @@ class Classes:
         elif model:
             self._learn_classes(model.names)
         if taxdump:
-            ranks = [Field(r, True, r, r) for r in RANKS if r in (*USUAL, str(rank).casefold())]
+            wanted = (*lineages.USUAL, str(rank).casefold())
+            ranks = [lineages.Field(r, "", r, r) for r in lineages.RANKS if r in wanted]
             self._rank_scheme = RankScheme([ranks], self._rank, self._model_ranks)
 
     def _learn_taxa(self, model: Taxonomy) -> None:
-        ranks = with_top(model.ranks)
+        ranks = lineages.with_top(model.ranks)
         for taxon, lineage in enumerate(model.names):
             named = zip(ranks, lineage.split(";"), strict=False)
             path = tuple([(rank, name_key(name)) for rank, name in named if name])
@@ -80,13 +72,12 @@ class Classes:
 
     def expect(self, texts: Sequence[str]) -> None:
         """Look at labels that are to come, to tell whether they are lineages, and of what ranks."""
-        if self._rank_scheme:
-            return
-        if not (self._rank or self._model_ranks or any(mark in "".join(texts) for mark in ";_:")):
+        is_ranked = self._rank or self._model_ranks
+        if self._rank_scheme or not (is_ranked or any(mark in "".join(texts) for mark in ";_:")):
             return
         distinct = [text for text in dict.fromkeys([*self._codes, *texts]) if text.strip()]
         sample = [fields_of(text) for text in distinct[:: len(distinct) // _SAMPLE + 1]]
-        if sample and (self._rank or self._model_ranks or _are_lineages(sample)):
+        if sample and (is_ranked or _are_lineages(sample)):
             self._rank_scheme = RankScheme(sample, self._rank, self._model_ranks)
             for code, name in enumerate(self.names):  # the flat labels so far are top ranks
                 top = next(iter(self._rank_scheme.place(fields_of(name))))
@@ -153,10 +144,9 @@ class Classes:
             self._refuse_lookalikes()
 
     def _finish_lineages(self, rank_scheme: RankScheme) -> None:
-        if rank_scheme.cut and self._rank and rank_scheme.cut not in rank_scheme.seen:
-            raise rank_scheme.lacks(
-                self._rank, [r for r in rank_scheme.order() if r in rank_scheme.seen]
-            )
+        seen = rank_scheme.seen
+        if rank_scheme.cut and self._rank and rank_scheme.cut not in seen:
+            raise rank_scheme.lacks(self._rank, [r for r in rank_scheme.order() if r in seen])
         if self._model_ranks:
             self.ranks = self._model_ranks[: len(rank_scheme.kept())]
             return
@@ -166,7 +156,9 @@ class Classes:
         ranks = [rank for rank in rank_scheme.kept() if rank in named]
         for path, code in self._lineages.items():
             self.names[code] = self._text(path, ranks)
-        self.ranks = [] if rank_scheme.seen == {"rank1"} else rank_scheme.shown(ranks)
+        self.ranks = [] if seen == {"rank1"} else rank_scheme.shown(ranks)
+        if any(map(_OWN_PREFIX.match, self._codes)):
+            self.prefixes = [rank_scheme.prefixes.get(rank, "") for rank in ranks]
 
     def _refuse_lookalikes(self) -> None:
         spellings: dict[str, list[str]] = {}
@@ -192,18 +184,21 @@ class Classes:
 
     def remarks(self) -> list[str]:
         """A name under two parents is a homonym, or two versions of a taxonomy in conflict."""
-        if self._model_ranks:
+        if self._model_ranks or not self._rank_scheme:
             return []
+        read_as = ["PR2"] * self._rank_scheme.is_pr2
+        for name, (mark, addition) in lineages.ADDITIONS.items():
+            read_as += [name] * any(mark in text and addition.search(text) for text in self._codes)
         # Species are left out: epithets such as `alba` recur in many genera.
         places = Counter(path[-1] for path in self._taxa if path[-1][0] != "species")
         shared = {name for path, name in self._taxa.items() if places[path[-1]] > 1}
-        return [
+        return [f"Lineage format: {name}." for name in read_as] + [
             f"Kept apart {counted(len(shared), 'name')} with conflicting parents: "
             f"{some(sorted(shared))}."
         ] * bool(shared)
 
 
-def _are_lineages(sample: list[list[Field]]) -> bool:
+def _are_lineages(sample: list[list[lineages.Field]]) -> bool:
     """Whether most are. A lone domain or placeholder may be a lineage or a flat label."""
-    lone = [fields[0].name for fields in sample if len(fields) == 1 and not has_ranks(fields)]
-    return len(sample) - len(lone) > sum(name not in ("", *DOMAINS) for name in lone)
+    lone = [fields[0].name for fields in sample if len(fields) == 1 and not fields[0].rank]
+    return len(sample) - len(lone) > sum(name not in ("", *lineages.DOMAINS) for name in lone)

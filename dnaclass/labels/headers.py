@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dnaclass.labels.given import Basis, Found, LabelSource, Unlabelled, matches
 from dnaclass.runtime.lazy import regex
-from dnaclass.taxonomy.lineages import DOMAINS, USUAL, rank_called
+from dnaclass.taxonomy.lineages import CLADE, DOMAINS, USUAL, fields_of, rank_called, ranks_of
 
 _TAG = regex(
     r'\[(?:class|label)=([^\]"]*)\]|'
@@ -14,7 +14,7 @@ _TAG = regex(
 )
 _KRAKEN_TAXID = regex(r"kraken:taxid\|(\d+)")
 _KNOWN_TOP = rf"(?:Root|cellular[ _]organisms|{'|'.join(DOMAINS)})\b"
-_TOP = regex(rf"{_KNOWN_TOP}|[a-z]+__")
+_TOP = regex(rf"{_KNOWN_TOP}|[a-z]+__|root_1;")
 _THREE_NAMES = regex(r"[^\s;=,]+; ?[^;=,]+; ?[^;=]+(?:;|$)")
 _ATTRIBUTES = regex(r"[\s;]\[?\w+=")  # `;size=3` or ` [ssu_len=300]`, after a lineage
 _BINOMIAL = regex(r"(?:Candidatus )?\[?([A-Z][\w-]+)\]? [a-z][\w.-]*")
@@ -48,18 +48,26 @@ class KrakenTaxids(LabelSource):
 
 def _silva_ranks(lineage: str) -> str:
     """SILVA ends a path of any length with the organism's name, as its submitter gave it."""
-    *path, organism = lineage.split(";")
+    path, _, organism = lineage.rpartition(";")
     if not path or not (" " in organism or organism.islower()):
         return lineage
-    species, above_genus = _BINOMIAL.match(organism), USUAL.index("genus")
-    if species and path[-1] == species[1] and len(path) > 1:
-        genus = path.pop()
-    else:
-        genus = path[-1] if len(path) == above_genus + 1 and path[0] != "Eukaryota" else ""
-    if species and path[0] != "Eukaryota" and species[1] not in genus:
-        species = None  # the name of a host, or of a misidentified strain
-    path = (path + [""] * above_genus)[:above_genus]
-    return ";".join([*path, genus, species[0] if species else ""])
+    fields, species = fields_of(path), _BINOMIAL.match(organism)
+    is_eukaryote = path.startswith("Eukaryota")  # whose paths hold clades at any depth
+    ranks = ranks_of(fields, None if is_eukaryote else USUAL[:-1])
+    named = [(rank, field.name) for rank, field in zip(ranks, fields, strict=True)]
+    if species and "genus" not in ranks and fields[-1].name == species[1]:
+        # The clade stays, as the parent of those records that name no species to show its rank.
+        named[len(named) - (ranks[-1] != CLADE) :] = [("genus", species[1])]
+    # Else it is the name of a host, or of a misidentified strain.
+    is_own = species and species[1] in dict(named).get("genus", organism * is_eukaryote)
+    named.append(("species", species[0] if species and is_own else ""))
+    return ";".join(f"{rank}__{name}" for rank, name in named)
+
+
+def _bold_ranks(lineage: str) -> str:
+    """A subfamily, and in later packages a tribe, precede the genus. A subspecies comes last."""
+    names = lineage.split(",")
+    return _with_prefixes(zip(("kingdom", *USUAL[1:]), names[:5] + names[-3:-1], strict=True))
 
 
 def _with_prefixes(ranks_and_names: Iterable[tuple[str, str]]) -> str:
@@ -84,13 +92,17 @@ class _Style(NamedTuple):
 
 
 _PREFIXED = r"((?:sk|[dkpcofg]|D_0|domain|superkingdom|kingdom)__[^\t|]*)"
+_PR2 = r"^[^|]+\|\w+_rRNA(?:\|[^|]*){2}\|((?:[^|]+\|){7,8}[^|]+)$"  # after gene, organelle, strain
 _STYLES = (
     _Style("SINTAX", regex(r"(?:^|[;\s])(tax=[a-z]:[^;\t]*)"), True),
     _Style("UNITE", regex(rf"\|{_PREFIXED}"), True),
     _Style("GTDB or Greengenes", regex(rf"(?:^|[\s;=]){_PREFIXED}"), True),
     _Style("SILVA", regex(r"^\w+\.\d+\.\d+ ([^\t;]+;[^\t]*)$"), mend=_silva_ranks),
     _Style("RDP", regex(r"[\s=](Root;rootrank;.*)"), mend=_rdp_ranks),
-    _Style("MIDORI", regex(r"[\s#](root_1;(?:[^;]*;)*?phylum_.*)"), mend=_midori_ranks),
+    _Style("MIDORI2", regex(r"[\s#](root_1;Eukaryota_2759;.*)")),
+    _Style("MIDORI2", regex(r"[\s#](root_1;.*(?:kingdom|domain|phylum)_.*)"), mend=_midori_ranks),
+    _Style("PR2", regex(_PR2), mend=lambda lineage: lineage.replace("|", ";")),
+    _Style("BOLD", regex(r"^(?:[^|]*\|){3}([A-Z]\w+(?:,[^,|]*){8,9})$"), mend=_bold_ranks),
     _Style("RDP", regex(r"\t(?:Lineage=)?([^\s;]+;[^\t]*)$")),
     _Style("ID, then lineage", regex(rf"^(?!{_KNOWN_TOP})[^\s;]+[;|]({_KNOWN_TOP};.*)")),
     _Style("DADA2", regex(r"^([^\s;|]+;[^\t]*)$")),
@@ -113,14 +125,9 @@ class ReferenceHeaders(LabelSource):
             if not _are_references(headers[:: len(headers) // _SAMPLE + 1]):
                 return None
             self._reference = records.source
-        lineages = [self._lineage(header) for header in headers]
-        return Found("the lineages in the headers", lineages, places)
-
-    def _lineage(self, header: str) -> str:
-        style, lineage = _style_of(header)
-        if style:
-            self._names[style.name] = None
-        return lineage
+        read = list(map(_style_of, headers))
+        self._names |= {style.name: None for style, _ in read if style}
+        return Found("the lineages in the headers", [lineage for _, lineage in read], places)
 
     def finish(self) -> list[str]:
         return [f"Header format: {'; '.join(self._names)}."]

@@ -69,21 +69,13 @@ class Labeller:
         self._taxids, self._raised = (taxdump.taxids, taxdump.raised) if taxdump else ({}, [])
         self._classes = Classes(options.rank, model, taxdump)
         self._classes.expect(self._label_sources[0].known_labels())
+        self.names = self._classes.names  # grows as batches come
         self.notes: list[str] = []  # warnings, after `finish`
         self.remarks: list[str] = []  # for the summary, after `finish`
         self._used: dict[LabelSource, Source] = {}  # and the last input that each labelled
         self._wheres: dict[str, None] = {}
         self._unlabelled = self._nameless = 0
         self._unlabelled_examples: list[str] = []
-
-    @property
-    def names(self) -> list[str]:
-        return self._classes.names
-
-    @property
-    def ranks(self) -> list[str]:
-        """Their names, after `finish`, if the labels are lineages."""
-        return self._classes.ranks
 
     @property
     def reading(self) -> str:
@@ -153,6 +145,7 @@ class Labeller:
                 + "".join({each.advice for each in self._used})
             )
         self._classes.finish()
+        self.ranks, self.prefixes = self._classes.ranks, self._classes.prefixes  # of lineages
         self.remarks += self._classes.remarks()
         self.notes = self._classes.warnings()
         if self._raised:

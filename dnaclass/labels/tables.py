@@ -130,7 +130,9 @@ def rank_columns(layout: Layout) -> dict[str, int]:
     ranks = {rank: columns[rank] for rank in RANKS if rank in columns}
     if len(ranks.keys() - {"class"}) < 2 or layout.find("label") is not None:
         return {}
-    return {} if _lineage_column(layout) is not None else ranks
+    column = layout.find(*_LINEAGE_NAMES)
+    cells = () if column is None else ("".join(row[column:][:1]) for row in layout.sample)
+    return {} if any(";" in cell for cell in cells) else ranks
 
 
 def _id_beside_ranks(layout: Layout, ranks: dict[str, int]) -> int:
@@ -148,13 +150,6 @@ def taxon_column(layout: Layout, usual: int | None) -> int | None:
     has_ranks = set(map(rank_called, layout.names)) - {None, "class"}
     named = layout.find("label", *_LINEAGE_NAMES) if usual is None or has_ranks else None
     return usual if named is None else named
-
-
-def _lineage_column(layout: Layout) -> int | None:
-    column = layout.find(*_LINEAGE_NAMES)
-    if column is None or not any(";" in "".join(row[column:][:1]) for row in layout.sample):
-        return None
-    return column
 
 
 def lineages_in(batch: TableBatch, ranks: dict[str, int]) -> list[str]:

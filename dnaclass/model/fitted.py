@@ -26,7 +26,8 @@ from dnaclass.taxonomy.tree import Taxonomy
 
 _KEYS = (
     "task classes ranks sizes priors space predictors primary is_forced_choice min_confidence "
-    "outlier_rate outlier_test validation summary plane fingerprints provenance notes taxids"
+    "outlier_rate outlier_test validation summary plane fingerprints provenance notes taxids "
+    "prefixes"
 )
 
 
@@ -51,6 +52,7 @@ class FittedModel(Stored, tag="model", keys=_KEYS):
     provenance: Provenance
     notes: list[Note]
     taxids: list[int]  # NCBI's, of each taxon, if the labels were taxids
+    prefixes: list[str]  # of each rank, as `g__`, if the reference had them
 
     def __repr__(self) -> str:
         return f"<dnaclass model: classes {some(self.classes)}; {', '.join(self.predictors)}>"
@@ -133,6 +135,7 @@ def _check_parts_fit(model: FittedModel) -> None:
     widths = {len(model.sizes), len(model.priors), len(model.taxonomy.ancestors)}
     str(model.predictors[model.primary])
     np.array(model.taxids, np.int64).reshape(len(model.taxids) and len(model.taxonomy.names))
+    "".join(model.prefixes)
     for method, predictor in model.predictors.items():
         float(model.min_confidence[method])
         bins = predictor.bins if isinstance(predictor, Classifier) else []

@@ -124,6 +124,7 @@ def from_format_2(model: Any) -> Any:
             name: 0.8 * (bool(state["ranks"]) or tag == "amplicons") for name, tag in tags.items()
         },
         "taxids": [],
+        "prefixes": [],
         "summary": state.pop("anatomy"),
     }
     return model

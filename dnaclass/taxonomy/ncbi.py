@@ -77,7 +77,7 @@ class Taxdump:
             if self.taxids.setdefault((*above, name_key(name)), int(node)) != int(node):
                 name += f" taxid {node}"  # it has a namesake
                 self.taxids[*above, name_key(name)] = int(node)
-            fields.append(Field(rank, True, name, name_key(name)))
+            fields.append(Field(rank, "", name, name_key(name)))
         return fields
 
     def _ancestry(self, taxid: str) -> dict[str, str]:

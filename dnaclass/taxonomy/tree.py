@@ -6,6 +6,7 @@ import numpy as np
 
 from dnaclass.errors import UsageError
 from dnaclass.runtime.arrays import Ints
+from dnaclass.taxonomy.lineages import RANKS
 
 NO_TAXON = -1
 
@@ -43,7 +44,8 @@ class Taxonomy:
         names = [name.casefold() for name in self.ranks]
         if str(rank).casefold() in names:
             return names.index(str(rank).casefold()) + 1
-        if str(rank).isdecimal() and 1 <= int(rank) <= self.ancestors.shape[1]:
-            return int(rank)
+        depths = [d for d, name in enumerate(names, 1) if name in RANKS or "phylum" not in names]
+        if str(rank).isdecimal() and 1 <= int(rank) <= max(1, len(depths)):
+            return (depths or [1])[int(rank) - 1]
         known = f"its ranks are {', '.join(self.ranks)}" if names else "its classes are no lineages"
         raise UsageError(f"the model has no rank {rank}: {known}.")
