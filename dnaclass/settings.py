@@ -21,6 +21,7 @@ CHOICES = {
 # The simplest first: this order breaks ties between methods.
 TEXTBOOK_METHODS = ("euclid", "fisher", "lda", "mahalanobis", "qda")
 METHODS = [*TEXTBOOK_METHODS, "bayes", "matches", "references"]
+LINEAGE_CONFIDENCE = 0.8  # the cut-off that RDP Classifier and SINTAX recommend
 MAX_K = 12
 MAX_DENSE_K = 6
 MAX_TABULATED_K = 8
@@ -163,6 +164,7 @@ class ClassifyOptions:
     method: str | None = None
     scores: bool = False
     probabilities: bool = False
+    evidence: bool = False
     rank: int | str | None = None
     min_confidence: float | None = None
     min_length: int = 0
@@ -183,6 +185,7 @@ class ClassifyOptions:
         require(0 <= (self.min_confidence or 0) <= 1, "--min-confidence must be from 0 to 1")
         require(self.min_length >= 0, "--min-length must be 0 or more")
         _require_counts(self, "window", "step", "threads")
+        require(not (self.evidence and self.per_file), "--evidence cannot go with --per-file")
         require(self.window or not self.step, "--step needs --window")
         require(
             not (self.window and (self.paired or self.per_file)),

@@ -20,6 +20,7 @@ from dnaclass.settings import ClassifyOptions, require
     shared.method,
     flag("--scores", help="Add each class's distance or posterior."),
     flag("--probabilities", help="Add each class's probability."),
+    flag("--evidence", help="Amplicons: add the nearest reference, its identity, and any ties."),
     option("--split", type=FILE, metavar="DIR", help="Also write each class's records to a file."),
 )
 @section(

@@ -14,7 +14,7 @@ from dnaclass.io.records import Records
 from dnaclass.io.rows import Column, Values
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts
-from dnaclass.learning.predictor import Predictions
+from dnaclass.learning.predictor import Aligner, Predictions
 from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Array, Flags, Floats, Ints
 from dnaclass.runtime.lazy import bundle, lazy
@@ -150,10 +150,7 @@ def row_layout(
     if format not in ("qiime", "ranks", "kraken"):
         return RowLayout(_usual_fields(model, options, sources))
     extras = options.window or options.scores or options.probabilities or options.with_filename
-    require(
-        not extras,
-        f"--format {format} cannot show --window, --scores, --probabilities or --with-filename",
-    )
+    require(not (extras or options.evidence), f"--format {format} has no room for more columns")
     if format == "kraken":
         require(not options.per_file, "--format kraken has a row for each read, not --per-file")
         return RowLayout(_kraken_fields(model, options.paired))
@@ -181,6 +178,8 @@ def _usual_fields(
         fields.append(_numbers("score", model.classes, Predictions.scores))
     if options.probabilities:
         fields.append(_numbers("p", model.classes, lambda found: found.probabilities(slice(None))))
+    if options.evidence:
+        fields += _evidence_fields(model, model.predictor(options.method))
     if options.with_filename:
         files = Column.choice("file", [source.path for source in sources])
         fields.append((files, lambda calls: np.full(len(calls.ids), calls.source)))
@@ -188,6 +187,20 @@ def _usual_fields(
         depths = np.append(taxonomy.depths, -1)
         fields.append((Column.choice("rank", model.ranks), lambda calls: depths[calls.classes]))
     return fields
+
+
+def _evidence_fields(model: FittedModel, predictor: Any) -> list[_Field]:
+    require(isinstance(predictor, Aligner), "--evidence needs a model of amplicons")
+
+    def candidates(found: Any) -> Texts:
+        lists = (sorted({*row} - {NO_CLASS}) for row in found.candidates(slice(None)).tolist())
+        return Texts.of("|".join(model.classes[label] for label in each) for each in lists)
+
+    return [
+        (Column.reals(["identity"], 4), lambda calls: np.asarray(calls.predictions.identity)),
+        (Column.text("reference"), lambda c: predictor.reference_names(c.predictions.reference)),
+        (Column.text("candidates"), lambda calls: candidates(calls.predictions)),
+    ]
 
 
 def _numbers(prefix: str, names: list[str], numbers: Callable[[Predictions], Any]) -> _Field:

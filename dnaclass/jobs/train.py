@@ -32,13 +32,12 @@ from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import BATCH_CELLS, row_slices
 from dnaclass.runtime.process import progress
 from dnaclass.runtime.threads import ordered_map, single_threaded_blas
-from dnaclass.settings import METHODS, TEXTBOOK_METHODS, TrainOptions, listed
+from dnaclass.settings import LINEAGE_CONFIDENCE, METHODS, TEXTBOOK_METHODS, TrainOptions, listed
 from dnaclass.stats.plane import Plane
 from dnaclass.taxonomy.tree import NO_TAXON
 
 AUTO_OUTLIER_RATE = 0.01
 LEAST_RECORDS_FOR_OUTLIERS = 200
-LINEAGE_CONFIDENCE = 0.8  # the cut-off that RDP Classifier and SINTAX recommend
 _AUTO_FITTED_RECORDS = 2_000
 _DRAWN_RECORDS = 600
 _WORTH_CUTTING = 5_000

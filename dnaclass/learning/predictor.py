@@ -32,6 +32,10 @@ class Predictions:
     is_outlier: Flags | None = None  # None leaves that to the model's test of composition
     # (records, ranks): that the lineage of `nearest` is right down to each rank.
     by_rank: Floats | None = None
+    # From an `Aligner`: the number of the reference behind `nearest`, and the identity to it.
+    reference: Ints | None = None
+    identity: Floats | None = None
+    candidates: ByClass | None = None  # a padded list of the classes that are at least as close
 
     def scores(self) -> Floats:
         return (self.distances or self.probabilities)(slice(None))
@@ -44,7 +48,8 @@ class Predictions:
 
     def detached(self) -> "Predictions":
         """Of a few records, holding nothing of the batch that they came from."""
-        return replace(self, probabilities=self.probabilities(slice(None)).__getitem__)
+        probabilities = self.probabilities(slice(None)).__getitem__
+        return replace(self, probabilities=probabilities, candidates=None)
 
     @staticmethod
     def merged(parts: Sequence["Predictions"], rows: Sequence[Any]) -> "Predictions":
@@ -118,6 +123,13 @@ class Profiler(Protocol):
     """A predictor that can say more of a sample than the count of its calls does."""
 
     def sample(self) -> Pool[Abundances]: ...
+
+
+@runtime_checkable
+class Aligner(Protocol):
+    """A predictor whose calls rest on references that it can name."""
+
+    def reference_names(self, numbers: Ints) -> Texts: ...
 
 
 def letters_of(records: Records, needed_by: object) -> Texts:

@@ -108,7 +108,8 @@ def from_format_2(model: Any) -> Any:
     """Format 2 had genomes and amplicons as scorers, with their constants in the code."""
     state = model["state"]
     predictors = {
-        name: _predictor(**each["state"]) for name, each in state.pop("classifiers").items()
+        name: _predictor(state["ranks"], **each["state"])
+        for name, each in state.pop("classifiers").items()
     }
     tags = {name: each["tag"] for name, each in predictors.items()}
     options = state["provenance"]["state"]["options"]
@@ -130,7 +131,7 @@ def from_format_2(model: Any) -> Any:
     return model
 
 
-def _predictor(bands: list[Any], usual: int) -> Any:
+def _predictor(ranks: list[str], bands: list[Any], usual: int) -> Any:
     scorer, calibration = (bands[0]["state"][key] for key in ("scorer", "calibration"))
     if scorer["tag"] == "matches":
         ancestors = calibration["state"]["ancestors"]
@@ -138,7 +139,8 @@ def _predictor(bands: list[Any], usual: int) -> Any:
         state = {"ancestors": ancestors, "scoring": _FORMAT_2_SCORING, "genomes": None}
         return _part("genomes", **scorer["state"], **state)
     if scorer["tag"] == "references":
-        return _part("amplicons", **scorer["state"], calibration=calibration)
+        kept = {key: value for key, value in scorer["state"].items() if key != "weights"}
+        return _part("amplicons", **kept, model=None, has_species="species" in ranks)
     bins = [band["state"] for band in bands]
     bins = [_part("length-bin", **each.pop("calibration")["state"], **each) for each in bins]
     return _part("classifier", bins=bins, usual=usual)

@@ -1,298 +1,225 @@
-"""From a query's kinship to each class's share, and to what bears on the call at each rank."""
+"""The model: a nested logit that goes down the lineages of a query's neighbours.
 
-import math
+At each rank the query is of one of the taxa under the one chosen above, or of a new one. A taxon's
+log odds against that are linear in its `_terms`, with weights that are linear in the query's
+`_settings`. The chance of a lineage is the product of its steps.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
 
 import numpy as np
 
-from dnaclass.io.stored import State, Stored
-from dnaclass.learning.predictor import Predictions
-from dnaclass.methods.amplicons.alignment import SOFTENING, Kinship
-from dnaclass.runtime.arrays import Flags, Floats, Ints
-from dnaclass.stats.logistic import fit_odds, log_softmax
+from dnaclass.io.stored import Stored
+from dnaclass.methods.amplicons.neighbours import (
+    CLIPPED,
+    DISTANCE,
+    EDITS,
+    ERRORS,
+    PRIVATE,
+    SMEAR,
+    SPAN,
+    VARIABLE,
+    Neighbours,
+    count_flags,
+)
+from dnaclass.methods.amplicons.reference import search_kernel
+from dnaclass.methods.amplicons.search import NOBODY
+from dnaclass.runtime.arrays import Bytes, Floats, Ints, unsigned
+from dnaclass.runtime.lazy import bundle, lazy
 
-# Beforehand, the weights of `class_terms`. Training moves them as far as its records warrant.
-CLASS_PRIOR = np.zeros((3, 11))
-CLASS_PRIOR[0] = -0.5, -0.7, -0.7, 0, -2, -0.5, 0, 0.4, 0, 0.1, 0
-MEASURES = [
-    "odds",  # of the taxon against its rivals, from their classes' shares
-    "own",  # the distance to its closest reference
-    "length",  # of the stretch that was compared
-    "rival",  # the distance to the closest reference of another taxon
-    "second",  # and to the second closest of its own
-    "size",  # its records
-    "mosaic",  # the distance to the best blend of one class's references
-    "gap",  # from own to rival, in standard errors
-    "kin",  # its classes in the shortlist
-    "cousin",  # the distance to the rival at the rank above
-    "rate",  # own again, without the logarithm
-    "overlap",  # the share of the stretch that the nearest reference covers
-]
-_USUAL_LENGTH, _SHORTEST = 300, 20
-_USUAL_RATE = 1 / 30
-_UNLISTED = 2e-3  # the share of all the classes that the shortlist missed
-_NAMED_MARGIN = 0.03  # a named descendant is the nearest class unless it is this much farther
-_FAR = 1e9
-_TIE = 1e-9
-
-
-@dataclass
-class Standing:
-    """The classes near each query, from the nearest on."""
-
-    labels: Ints  # (queries, COLUMNS): from the nearest class on; negative past the last
-    shares: Floats  # the chance of each, if the query is of a known class
-    evidence: Floats  # the score of the best aligned stretch
-    excess: Floats  # a low estimate of the share of bases that differ from the nearest reference
-    is_copy: Flags  # of some reference, from end to end
-    rank_shares: Floats  # (queries, ranks): of the nearest class's taxon; 1 where it has none
-    measures: Floats  # (queries, ranks, MEASURES)
-
-    @property
-    def equals(self) -> Flags:
-        """The classes that fit as well as the nearest."""
-        return (self.labels >= 0) & (self.shares >= self.shares[:, :1] - _TIE)
+# The terms, with the weights that are believed before training.
+_TERMS = {
+    "constant": 0.5,
+    "closest": -0.4,  # the distance to the taxon's closest reference
+    "edits": -0.2,
+    "second": -0.2,
+    "mean": -0.3,
+    "mosaic": -0.4,  # counting only the words that none of its references has
+    "rival": 0.3,  # the distance to the closest reference of another taxon
+    "rate": -0.5,  # all differences from the closest, less the likely errors
+    "behind": -0.7,  # the closest of all, in standard errors
+    "just behind": -0.7,
+    "ahead": 0.7,  # of the rival
+    "support": 0.7,  # the records that are about as close as the closest
+    "size": 0.1,
+    "equal": 0.3,
+    "private": -0.3,
+    "errors": 0.0,
+    "variable": 0.0,
+    "clipped": -0.5,
+}
+_SETTINGS = 4
+PRIOR = np.vstack([list(_TERMS.values()), np.zeros((_SETTINGS - 1, len(_TERMS)))])
+_USUAL_LENGTH, _USUAL_RATE = 300, 1 / 30  # these only centre the terms
+ANY, DONE = -1, -2  # in place of a parent
+_ROW, _TAXON, _PLACE, _BEST, _SECOND, _MEAN, _MOSAIC, _SUPPORT, _MEMBERS, _RIVAL, _LEAST = range(11)
 
 
 @dataclass
-class Tree:
-    """The classes' lineages, and the records of each class."""
+class RankModel(Stored, tag="rank-model", keys="weights bounds least_identity"):
+    weights: Floats  # (ranks, settings, terms)
+    bounds: Floats  # (2, settings): they are not extrapolated beyond those of training
+    least_identity: float  # of any training query to its nearest reference
 
+
+@bundle
+class Lineages:
     ancestors: Ints  # (classes, ranks); negative where a rank has no name
-    sizes: Ints
+    sizes: Ints  # the records of each class
 
-    @cached_property
+    @lazy
+    def steps(self) -> Ints:
+        """Shape (ranks + 1, classes), from ANY down. A rank with no name takes the next below."""
+        steps = np.vstack([np.full(len(self.sizes), ANY), self.ancestors.T]).astype(np.int64)
+        for rank in range(len(steps) - 2, 0, -1):
+            steps[rank] = np.where(steps[rank] < 0, steps[rank + 1], steps[rank])
+        return steps
+
+    @lazy
     def taxon_sizes(self) -> Ints:
-        """The last is that of no taxon."""
         sizes = np.zeros(max(self.ancestors.max() + 1, len(self.ancestors)) + 1, np.int64)
         np.add.at(sizes, self.ancestors, self.sizes[:, None])
         return sizes
 
-    @cached_property
-    def depths(self) -> Ints:
-        """The index of each class's last rank."""
-        return np.asarray(self.ancestors.shape[1] - 1 - (self.ancestors[:, ::-1] >= 0).argmax(1))
 
-    @cached_property
-    def is_inner(self) -> Flags:
-        """Classes whose lineage ends early and is the start of another's."""
-        return self.taxon_sizes[: len(self.sizes)] > self.sizes
+@bundle
+class Options:
+    """The taxa of one rank that some queries may be of, query by query."""
 
+    rows: Ints
+    taxa: Ints
+    places: Ints  # of each one's closest reference
+    terms: Floats  # (terms, options)
+    settings: Floats  # (settings, options)
 
-@dataclass
-class Absent:
-    """For each held-out query: its class, and the records of that class or above left out."""
-
-    labels: Ints
-    records: Ints
+    @lazy
+    def starts(self) -> Ints:
+        return np.flatnonzero(np.diff(self.rows, prepend=-1))
 
 
-def class_terms(kin: Kinship, tree: Tree, absent: Absent | None) -> tuple[Floats, Floats]:
-    """The queries' settings (3, queries), and their classes' terms (terms, queries, COLUMNS).
+def options_at(rank: int, parents: Ints, near: Neighbours, lineages: Lineages) -> Options:
+    steps, codes = lineages.steps, near.codes
+    table = np.empty((np.count_nonzero(near.labels >= 0), _LEAST + 1), np.float32)
+    count = _list_options(
+        codes.data, codes.starts, codes.ends, parents, steps[rank], steps[rank + 1], near.labels,
+        near.copies, near.by_place, near.spoilt,
+        np.empty((len(near.spoilt), codes.sizes.max(initial=0)), np.uint8), table,
+    )  # fmt: skip
+    table = table[:count].T.copy()
+    rows, taxa, places = table[:_BEST].astype(np.int64)
+    query = near.by_query.T.astype(np.float32)[:, rows]
+    span, best, least = query[SPAN], table[_BEST], table[_LEAST]
+    edits = near.by_place[rows, places, EDITS].astype(np.float32)
+    # Errors fall in the columns that vary as often as in the others.
+    due = query[ERRORS] * query[VARIABLE] / (span - query[VARIABLE] + 1)
+    private, far = query[PRIVATE], best + span / 10
+    rival, usual = np.minimum(table[_RIVAL], far), span * _USUAL_RATE + 1
+    distances = [best, edits, np.minimum(table[_SECOND], far), table[_MEAN], table[_MOSAIC], rival]
+    behind, ahead = (best - least) / np.sqrt(least + 2), (rival - best).clip(0) / np.sqrt(best + 2)
+    terms = [
+        np.ones_like(span),
+        *np.log((np.array(distances) + 1) / usual),
+        (edits + private - due).clip(0) / usual,
+        behind,
+        np.minimum(behind, 1),
+        np.log1p(ahead),
+        np.log(table[_SUPPORT]),
+        np.log(lineages.taxon_sizes[taxa], dtype=np.float32),
+        edits + private + query[ERRORS] < 0.5,
+        *np.log((query[[PRIVATE, ERRORS]] + 1) / usual),
+        query[VARIABLE] / span,
+        query[CLIPPED] / (span + query[CLIPPED]),
+    ]
+    return Options(
+        rows, taxa, places, np.array(terms), _settings(span, least + private, query[ERRORS])
+    )
 
-    A class scores the weighted products of the two, since what a term is worth depends on how long
-    the query is, and how new. An inner class is no group, and counts as one record.
+
+def _settings(span: Floats, differences: Floats, errors: Floats) -> Floats:
+    """What a term is worth depends on how long the query is, how new, and how noisy."""
+    usual = span * _USUAL_RATE + 1
+    logs = np.log([span / _USUAL_LENGTH, (differences + 1) / usual, (errors + 1) / usual])
+    return np.vstack([np.ones_like(span), logs])
+
+
+def descend(
+    near: Neighbours, lineages: Lineages, model: RankModel
+) -> Iterator[tuple[Options, Floats, Floats, Ints]]:
+    """For each rank: the options, the chance of each, the same if the taxon is not new, and the
+    best of each query that has any.
     """
-    sizes, is_group = tree.sizes[kin.labels], ~tree.is_inner[kin.labels]
-    if absent:
-        sizes = sizes - absent.records[:, None] * (kin.labels == absent.labels[:, None])
-    spans = np.maximum(kin.spans, _SHORTEST)[:, None]
-    least = np.where(kin.labels >= 0, kin.best, spans).min(axis=1, keepdims=True)
-    noise = np.sqrt(least + 2 * SOFTENING)
-    terms = np.empty((CLASS_PRIOR.shape[1], *sizes.shape))
-    terms[0] = np.log(kin.best + SOFTENING)
-    terms[1] = np.maximum(kin.best - least, 0) / noise
-    terms[2] = np.minimum(terms[1], 1.5)
-    terms[3] = np.log(kin.edits + SOFTENING)
-    group = [kin.mosaic, kin.mean, np.minimum(kin.second, least + 4 * noise)]
-    terms[4:7] = np.log(np.where(is_group, group, kin.best) + SOFTENING)
-    terms[7:10] = np.log(np.maximum([kin.support, kin.members, sizes], 1)) * is_group
-    terms[10] = np.log(kin.votes + 2 * SOFTENING)
-    novelty = np.log((least + SOFTENING) / (spans * _USUAL_RATE))
-    return np.hstack([np.ones_like(novelty), _length(spans), novelty]).T, terms
+    parents = np.full(len(near.labels), ANY)
+    for rank, weights in enumerate(model.weights):
+        options = options_at(rank, parents, near, lineages)
+        rows, starts, odds = options.rows, options.starts, np.zeros(len(options.rows))
+        # No BLAS here, whose rounding would depend on the other queries.
+        for setting, own in zip(
+            options.settings.T.clip(*model.bounds).T, weights.astype(np.float32), strict=True
+        ):
+            odds += setting * (own[:, None] * options.terms).sum(axis=0)
+        odds = np.exp(odds.clip(-50, 50))
+        totals = np.bincount(rows, odds)[rows]
+        best = np.lexsort([options.taxa, -odds, rows])[starts]
+        is_named = options.taxa != parents[rows]  # or the step was taken at a rank with no name
+        yield options, odds / (totals + is_named), odds / totals, best
+        parents = np.full(len(parents), DONE)
+        parents[rows[best]] = options.taxa[best]
 
 
-def _length(bases: Ints | Floats) -> Floats:
-    return np.log(np.maximum(bases, _SHORTEST) / _USUAL_LENGTH)
-
-
-def ranked(
-    kin: Kinship, tree: Tree, weights: Floats, absent: Absent | None
-) -> tuple[Standing, Ints]:
-    """Also the columns of `kin` in the order of the standing's."""
-    is_listed, is_copy = kin.labels >= 0, kin.copies.sum(axis=1) > 0
-    settings, terms = class_terms(kin, tree, absent)
-    scores = np.einsum("tq,tqc->qc", np.einsum("sq,st->tq", settings, weights), terms)
-    shares = np.exp(log_softmax(np.where(is_listed, scores, -_FAR))) * is_listed
-    shares[is_copy] = kin.copies[is_copy] / kin.copies[is_copy].sum(axis=1, keepdims=True)
-    passed_on = _passed_down(shares, kin, tree)
-    order = np.lexsort([kin.labels, -passed_on.round(12), ~is_listed])
-    labels = np.take_along_axis(kin.labels, order, 1)
-    edits = np.take_along_axis(kin.edits, order[:, :1], 1)[:, 0]
-    excess = (edits - 2 * np.sqrt(edits)) / np.maximum(kin.spans, 1)
-    by_rank = _measured(kin, shares, order[:, 0], tree, absent)
-    # Every record has a nearest class, even one that shares no word with any.
-    labels[labels[:, 0] < 0, 0] = tree.sizes.argmax()
-    shares = np.take_along_axis(passed_on, order, 1)
-    return Standing(labels, shares, kin.evidence * 1.0, excess, is_copy, *by_rank), order
-
-
-def _passed_down(shares: Floats, kin: Kinship, tree: Tree) -> Floats:
-    """An inner class in the lead gives its share to its best descendant, if that is near enough."""
-    shares = shares.copy()
-    for _ in range(tree.ancestors.shape[1] - 1):
-        first = shares.argmax(axis=1)
-        rows = np.flatnonzero(tree.is_inner[kin.labels[np.arange(len(first)), first]])
-        first, labels = first[rows], kin.labels[rows]
-        leader = kin.labels[rows, first][:, None]
-        is_heir = (tree.ancestors[labels, tree.depths[leader]] == leader) & (labels != leader)
-        reach = kin.best[rows, first] + _NAMED_MARGIN * kin.spans[rows]
-        claims = shares[rows] * (is_heir & (kin.best[rows] <= reach[:, None]))
-        has_heir = claims.any(axis=1)
-        if not has_heir.any():
-            break
-        rows, first, claims = rows[has_heir], first[has_heir], claims[has_heir]
-        shares[rows] += shares[rows, first][:, None] * claims / claims.sum(axis=1, keepdims=True)
-        shares[rows, first] = 0
-    return shares
-
-
-def _measured(
-    kin: Kinship, shares: Floats, first: Ints, tree: Tree, absent: Absent | None
-) -> tuple[Floats, Floats]:
-    """The share and the MEASURES of the nearest class's taxon at each rank."""
-    rows, ranks = np.arange(len(first)), tree.ancestors.shape[1]
-    # With the queries last, each step is a long vector operation.
-    labels, shares = kin.labels.T.copy(), shares.T.copy()
-    best, second, mosaic = kin.best.T.copy(), kin.second.T.copy(), kin.mosaic.T.copy()
-    is_listed, spans = labels >= 0, np.maximum(kin.spans, _SHORTEST)
-    is_rival, cousin = np.zeros_like(is_listed), np.full(len(rows), _FAR)
-    rank_shares, measures = np.ones((ranks, len(rows))), np.zeros((ranks, len(MEASURES), len(rows)))
-    overlap = np.log(np.maximum(kin.overlap[rows, first], _SHORTEST) / spans)
-
-    def level(distances: Floats) -> Floats:
-        return np.log((distances + 1) / (spans * _USUAL_RATE))
-
-    for rank, all_taxa in enumerate(tree.ancestors.T):
-        taxa = all_taxa[labels]
-        taxon = taxa[first, rows]
-        is_kin = is_listed & (taxa == taxon) & (taxon >= 0)
-        is_rival |= is_listed & ~is_kin & (taxa >= 0) & (taxon >= 0)
-        is_kin &= ~is_rival
-        ours, theirs = (shares * is_kin).sum(axis=0), (shares * is_rival).sum(axis=0)
-        np.divide(ours, ours + theirs, out=rank_shares[rank], where=ours > 0)
-        distances = np.where(is_kin, best, _FAR)
-        closest = distances.argmin(axis=0)
-        own = np.minimum(distances[closest, rows], spans)
-        distances[closest, rows] = second[closest, rows]
-        far = np.maximum(best.max(axis=0), own + spans / 10)
-        rival = np.minimum(np.where(is_rival, best, _FAR).min(axis=0), far)
-        size = tree.taxon_sizes[taxon]
-        if absent:
-            size = size - absent.records * (all_taxa[absent.labels] == taxon)
-        measures[rank] = (
-            np.log((ours + _UNLISTED) / (theirs + _UNLISTED)),
-            level(own),
-            _length(spans),
-            level(rival),
-            level(np.minimum(distances.min(axis=0), far)),
-            np.log(np.maximum(size, 1)),
-            level(np.minimum(np.where(is_kin, mosaic, _FAR).min(axis=0), own)),
-            np.minimum((rival - own) / np.sqrt(own + 2 * SOFTENING), 8),
-            np.log(np.maximum(is_kin.sum(axis=0), 1)),
-            level(np.minimum(cousin, far)),
-            own / (spans * _USUAL_RATE),
-            overlap,
-        )
-        cousin = rival
-    return rank_shares.T, measures.transpose(2, 0, 1)
-
-
-_LEADING = 3  # the measures that are also multiplied by every other
-_PAIRS = np.array([(a, b) for a in range(_LEADING) for b in range(a, len(MEASURES))]).T
-_PRIOR = {"constant": 0.5, "odds": 0.5, "own": -0.7, "rival": 0.5, "rate": -0.5, "overlap": 0.3}
-_ALONE = ["constant", *MEASURES]
-# The weights that are believed beforehand, and how firmly, in the order of `_terms`.
-_WEIGHTS = np.r_[[_PRIOR.get(name, 0) for name in _ALONE], np.zeros(_PAIRS.shape[1]), -1]
-_PULL = np.r_[np.full(len(_ALONE), 2.0), np.full(_PAIRS.shape[1] + 1, 20.0)]
-_CHANCE_MARGIN = 9  # bases of evidence beyond what chance gives about once
-_MOST_CONFIDENT = 0.9999
-
-
-@dataclass
-class Assurance(Stored, tag="assurance", keys="weights bounds named trust bases most_excess"):
-    """A logistic regression for each rank."""
-
-    weights: Floats  # (ranks, terms)
-    bounds: Floats  # (2, ranks, MEASURES): products are not extrapolated beyond these
-    is_named: Flags  # (classes, ranks)
-    trust: Floats  # for each rank: that a copy of some references is of one of their taxa
-    bases: int  # of the references
-    most_excess: float
-
-    @classmethod
-    def restore(cls, state: State, version: int) -> Self:
-        self = super().restore(state, version)
-        ranks = self.is_named.shape[1]
-        shapes = self.weights.shape, self.bounds.shape, self.trust.shape
-        expected = (ranks, len(_WEIGHTS)), (2, ranks, len(MEASURES)), (ranks,)
-        if shapes != expected or self.bases < 1:
-            raise ValueError("its ranks do not fit together")
-        return self
-
-    def predictions(self, standing: Standing, lengths: Ints) -> Predictions:
-        nearest, equals = standing.labels[:, 0], standing.equals
-        is_kin = is_related(standing, lengths, self.bases)
-        is_foreign = (~is_kin | (standing.excess > self.most_excess)) & ~standing.is_copy
-        by_rank = self._by_rank(standing, is_kin)
-        return Predictions(
-            nearest,
-            by_rank[:, -1],
-            equals.sum(axis=1) > 1,
-            lambda rows: self._probabilities(standing.labels[rows], standing.shares[rows]),
-            is_outlier=is_foreign,
-            by_rank=by_rank,
-        )
-
-    def _by_rank(self, standing: Standing, is_related: Flags) -> Floats:
-        """A rank at which the lineage has no name takes the confidence of the one above."""
-        chances = np.empty_like(standing.rank_shares)
-        for rank, weights in enumerate(self.weights):
-            terms = _terms(standing.measures[:, rank], self.bounds[:, rank])
-            chances[:, rank] = (1 + np.tanh(np.einsum("qt,t->q", terms, weights) / 2)) / 2
-        chances = np.minimum(chances, standing.rank_shares) * is_related[:, None]
-        chances = np.where(standing.is_copy[:, None], standing.rank_shares * self.trust, chances)
-        chances[~self.is_named[standing.labels[:, 0]] & ~np.isnan(chances)] = 1
-        return np.minimum.accumulate(np.minimum(chances, _MOST_CONFIDENT), axis=1)
-
-    def _probabilities(self, labels: Ints, shares: Floats) -> Floats:
-        """Given that the record is of one of the classes."""
-        table = np.zeros((len(labels), len(self.is_named)))
-        rows, columns = np.nonzero(labels >= 0)
-        table[rows, labels[rows, columns]] = shares[rows, columns]
-        unshared = 1 - shares.sum(axis=1, keepdims=True)  # all, if nothing aligned
-        return np.asarray(table + unshared.clip(0) / table.shape[1])
-
-
-def is_related(standing: Standing, lengths: Ints, bases: int) -> Flags:
-    """Whether some stretch aligns better than chance allows among so many bases."""
-    chance = np.log(2.0 * bases * np.maximum(lengths, 1)) / math.log(4)
-    return standing.evidence >= chance + _CHANCE_MARGIN
-
-
-def _terms(measures: Floats, bounds: Floats) -> Floats:
-    measures = np.ascontiguousarray(measures.T)
-    held = measures.clip(bounds[0, :, None], bounds[1, :, None])
-    # Ever farther must mean ever less sure, whatever the references had to show of it.
-    beyond = np.maximum(measures - held, 0)[MEASURES.index("rate")]
-    return np.vstack([np.ones_like(beyond), held, held[_PAIRS[0]] * held[_PAIRS[1]], beyond]).T
-
-
-def fit_rank(measures: Floats, is_right: Flags, weights: Floats) -> tuple[Floats, Floats]:
-    """The weights and the bounds of one rank."""
-    bounds = np.array([[-10.0], [10.0]]).repeat(len(MEASURES), axis=1)
-    if len(measures):
-        bounds = np.array([measures.min(axis=0), measures.max(axis=0)])
-    return fit_odds(_terms(measures, bounds), is_right, weights, _WEIGHTS, _PULL), bounds
+@search_kernel
+def _list_options(
+    codes: Bytes, starts: Ints, ends: Ints, parents: Ints, above: Ints, taxa: Ints, labels: Ints,
+    copies: Ints, by_place: Floats, spoilt: Bytes, by_all: Bytes, table: Floats,
+) -> int:  # fmt: skip
+    """Records with no name at this rank are neither options nor rivals."""
+    count = 0
+    for row in range(len(starts)):
+        first, size, leader = count, ends[row] - starts[row], NOBODY
+        least = closest = second = np.inf
+        for place in range(len(spoilt) * (parents[row] != DONE)):
+            label = labels[row, place]
+            if label == NOBODY:
+                continue
+            taxon, distance = taxa[unsigned(label)], by_place[row, place, DISTANCE]
+            least = min(least, distance)
+            if taxon < 0:
+                continue
+            if taxon != leader:
+                second = min(second, max(closest, distance))
+            if distance < closest:
+                leader, closest = taxon, distance
+            if above[unsigned(label)] != parents[row]:
+                continue
+            slot = first
+            while slot < count and table[slot, _TAXON] != taxon:
+                slot += 1
+            option, common, own = table[slot], by_all[slot - first], spoilt[place, starts[row] :]
+            if slot == count:
+                option[:], common[:size], count = 0, 1, count + 1
+                option[_ROW], option[_TAXON], option[_BEST], option[_SECOND] = (
+                    row,
+                    taxon,
+                    np.inf,
+                    np.inf,
+                )
+            for at in range(size):
+                common[unsigned(at)] &= own[unsigned(at)]
+            near, far = min(distance, option[_BEST]), max(distance, option[_BEST])
+            fading = ((near + 2) / (far + 2)) ** 4
+            if distance < option[_BEST]:
+                option[_PLACE], option[_SUPPORT] = (
+                    place,
+                    option[_SUPPORT] * fading + copies[row, place],
+                )
+            else:
+                option[_SUPPORT] += fading * copies[row, place]
+            option[_BEST] = near
+            option[_SECOND] = min(option[_SECOND], distance if copies[row, place] > 1 else far)
+            option[_MEMBERS] += 1
+            option[_MEAN] += (distance - option[_MEAN]) / option[_MEMBERS]
+        for slot in range(first, count):
+            option = table[slot]
+            option[_MOSAIC] = min(option[_BEST], count_flags(by_all[slot - first, :size]) / SMEAR)
+            option[_RIVAL], option[_LEAST] = second if option[_TAXON] == leader else closest, least
+    return count

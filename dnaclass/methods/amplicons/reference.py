@@ -2,14 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from dnaclass.io.bases import KIND, SKIPPED
 from dnaclass.io.stored import State, Stored
 from dnaclass.io.texts import Texts
-from dnaclass.runtime.arrays import Array, Bytes, Flags, Floats, Ints, inlined, row_slices, unsigned
+from dnaclass.runtime.arrays import (
+    Array,
+    Bytes,
+    Flags,
+    Floats,
+    Ints,
+    inlined,
+    places_within,
+    row_slices,
+    unsigned,
+)
 from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.process import progress
 
@@ -75,6 +85,13 @@ class Library(Stored, tag="library", keys="packed starts lengths offsets posting
         """Store squeezed sequences as the references with these numbers."""
         _pack(sequences.data, sequences.starts, sequences.ends, self.starts[numbers], self.packed)
 
+    def stretches(self, numbers: Ints, starts: Ints, sizes: Ints) -> Texts:
+        """The codes of a part of each of these references."""
+        places = np.repeat(2 * self.starts[numbers] + starts, sizes) + places_within(sizes)
+        return Texts.back_to_back(
+            self.packed[places >> 1] >> 4 * (places & 1).astype("u1") & 15, sizes
+        )
+
     def index(self, is_wanted: Flags) -> None:
         bases = int(self.lengths.sum())
         share = min(1, max(_LEAST_SHARE, _INDEXED_WHOLE / bases))
@@ -98,27 +115,16 @@ class Library(Stored, tag="library", keys="packed starts lengths offsets posting
             progress.done += rows.stop - rows.start
 
 
-@dataclass
-class Queries:
+def encoded(sequences: Texts, mates: Texts | None = None) -> Texts:
     """One code for each letter, on whichever strand sorts first, so that both get one answer.
 
     A pair is one query: a mate, an ambiguous letter, and the other mate on the same strand.
     """
-
-    codes: Texts
-    cuts: Ints  # the length of the first part
-
-    @classmethod
-    def of(cls, sequences: Texts, mates: Texts | None = None) -> Self:
-        second = sequences[:0] if mates is None else mates
-        room = sequences.sizes + (0 if mates is None else mates.sizes + 1)
-        codes = Texts.back_to_back(np.empty(room.sum(), np.uint8), room)
-        cuts = np.empty(len(codes), np.int64)
-        parts: list[Any] = [
-            a for t in (codes, sequences, second) for a in (t.data, t.starts, t.ends)
-        ]
-        _encode(*parts, cuts)  # type: ignore[call-arg]
-        return cls(codes, cuts)
+    second = sequences[:0] if mates is None else mates
+    room = sequences.sizes + (0 if mates is None else mates.sizes + 1)
+    codes = Texts.back_to_back(np.empty(room.sum(), np.uint8), room)
+    _encode(*(each for t in (codes, sequences, second) for each in (t.data, t.starts, t.ends)))  # type: ignore[call-arg]
+    return codes
 
 
 @inlined
@@ -127,13 +133,10 @@ def complement(code: np.uint8) -> np.uint8:
 
 
 @inlined
-def unpack(packed: Bytes, start: int, stop: int, codes: Bytes) -> None:
-    """The bases from `start` to `stop` of one reference, into the same places of `codes`."""
-    first = start >> 1
-    source, target = packed[unsigned(first) :], codes[unsigned(2 * first) :]
-    for pair in range((stop + 1 >> 1) - first):
-        target[unsigned(2 * pair)] = source[unsigned(pair)] & 15
-        target[unsigned(2 * pair + 1)] = source[unsigned(pair)] >> 4
+def unpack(packed: Bytes, length: int, codes: Bytes) -> None:
+    for pair in range(length + 1 >> 1):
+        codes[unsigned(2 * pair)] = packed[unsigned(pair)] & 15
+        codes[unsigned(2 * pair + 1)] = packed[unsigned(pair)] >> 4
 
 
 @inlined
@@ -164,7 +167,8 @@ def _translate(text: Bytes, codes: Bytes) -> int:
 
 
 @inlined
-def _turn(codes: Bytes) -> None:
+def turn(codes: Bytes) -> None:
+    """Into the reverse complement."""
     for left in range(len(codes) + 1 >> 1):
         right = len(codes) - 1 - left
         codes[left], codes[right] = complement(codes[right]), complement(codes[left])
@@ -180,28 +184,19 @@ def _is_backward(codes: Bytes) -> bool:
 
 @kernel
 def _encode(
-    codes: Bytes,
-    firsts: Ints,
-    lasts: Ints,
-    data: Bytes,
-    starts: Ints,
-    ends: Ints,
-    mate_data: Bytes,
-    mate_starts: Ints,
-    mate_ends: Ints,
-    cuts: Ints,
-) -> int:
+    codes: Bytes, firsts: Ints, lasts: Ints, data: Bytes, starts: Ints, ends: Ints,
+    mate_data: Bytes, mate_starts: Ints, mate_ends: Ints,
+) -> int:  # fmt: skip
     for row in range(len(starts)):
         query = codes[firsts[row] :]
         cut = size = _translate(data[starts[row] : ends[row]], query)
         if len(mate_starts):
             query[cut] = 0
             size += 1 + _translate(mate_data[mate_starts[row] : mate_ends[row]], query[cut + 1 :])
-            _turn(query[cut + 1 : size])
+            turn(query[cut + 1 : size])
         if _is_backward(query[:size]):
-            _turn(query[:size])
-            cut = size - 1 - cut if cut < size else size
-        lasts[row], cuts[row] = firsts[row] + size, cut
+            turn(query[:size])
+        lasts[row] = firsts[row] + size
     return 0
 
 
@@ -216,20 +211,12 @@ def _pack(data: Bytes, starts: Ints, ends: Ints, places: Ints, packed: Bytes) ->
 
 @kernel
 def _post_words(
-    packed: Bytes,
-    starts: Ints,
-    lengths: Ints,
-    first: int,
-    stop: int,
-    shift: int,
-    codes: Bytes,
-    found: Ints,
-    cursors: Ints,
-    postings: Array,
-) -> int:
+    packed: Bytes, starts: Ints, lengths: Ints, first: int, stop: int, shift: int, codes: Bytes,
+    found: Ints, cursors: Ints, postings: Array,
+) -> int:  # fmt: skip
     """Without room for postings, it only counts them."""
     for number in range(first, stop):
-        unpack(packed[starts[number] :], 0, lengths[number], codes)
+        unpack(packed[starts[number] :], lengths[number], codes)
         for index in range(sample_words(codes[: lengths[number]], shift, len(cursors), found)):
             bucket = unsigned(found[index] >> 1)
             if len(postings):

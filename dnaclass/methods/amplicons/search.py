@@ -6,15 +6,16 @@ import numpy as np
 
 from dnaclass.io.texts import Texts
 from dnaclass.methods.amplicons.reference import LENGTH_POWER, Library, sample_words, search_kernel
-from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints, inlined, prefetch, unsigned
+from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints, Rows, inlined, prefetch, unsigned
 
-PLACES = 40
-CLASSES = 10  # and then the first rival at each of the next few ranks
-RIVALS = 4
-_PLACES_PER_CLASS = 10
+PLACES = 64
+_CLASSES, _RIVALS = 10, 4  # the best classes, and then the first rival at each of the next ranks
+_SECOND_PLACES, _PLACES_PER_CLASS = 20, 6
+_TIED = PLACES - _SECOND_PLACES - _RIVALS  # of more classes than this, a fair sample stands for all
 _CONTENDER = 0.5  # a class gets a second place only for this share of the best score
 _HOPELESS = 0.1
 NOBODY = -1
+_PRIME = 2_654_435_761
 _POSTINGS_PER_WORD = 80  # on average. The commonest words tell least and cost most
 
 
@@ -26,7 +27,7 @@ class Bars:
     # (queries, 4): a unit, the start and end of a range of references, and one that loses a copy.
     rules: Ints
 
-    def __getitem__(self, rows: slice) -> "Bars":
+    def __getitem__(self, rows: Rows) -> "Bars":
         return Bars(self.units, self.rules[rows])
 
 
@@ -36,29 +37,22 @@ class Shortlist:
 
     entries: Ints  # twice a reference's number, plus 1 for the other strand; then NOBODY
     copies: Ints  # the records that each stands for, with its class's equals that found no place
-    votes: Ints
 
 
 def shortlist(
     library: Library, labels: Ints, copies: Ints, ancestors: Ints, codes: Texts, bars: Bars | None
 ) -> Shortlist:
     """`labels` and `copies` are by reference. `ancestors` are each class's taxa, or negative."""
-    found = np.zeros((3, len(codes), PLACES), np.int64)
+    found = np.zeros((2, len(codes), PLACES), np.int64)
     found[0] = NOBODY
     bars = bars or Bars(labels[:0], np.zeros((0, 4), np.int64))
     _shortlist(
-        *(codes.data, codes.starts, codes.ends),
-        library.offsets,
-        library.postings,
-        library.shift,
-        library.shortness,
-        *(labels, copies, ancestors, bars.units, bars.rules),
+        codes.data, codes.starts, codes.ends, library.offsets, library.postings, library.shift,
+        library.shortness, labels, copies, ancestors, bars.units, bars.rules,
         np.empty((4, codes.sizes.max(initial=0) + 1), np.int64),
-        np.zeros(2 * len(library), np.uint16),
-        np.empty((2, 2 * len(library) + 1), np.int32),
-        np.zeros((len(ancestors), 2), np.int32),
-        *found,
-    )
+        np.zeros(2 * len(library), np.uint16), np.empty((2, 2 * len(library) + 1), np.int32),
+        np.zeros((len(ancestors), 3), np.int32), found[0], found[1],
+    )  # fmt: skip
     if len(bars.rules):
         found[1] -= found[0] >> 1 == bars.rules[:, 3:]
     return Shortlist(*found)
@@ -109,10 +103,12 @@ def _vote(postings: Array, strand: int, votes: Array, voted: Ints, count: int) -
 def _sort_by_votes(
     voted: Ints, votes: Array, shortness: Floats, length: int, heads: Ints, links: Ints
 ) -> None:
-    """Chain together the entries with each score, and wipe their votes."""
+    """Chain together the entries with each score, out of their order, and wipe their votes."""
     heads[:] = NOBODY
     scale = np.float32(length**LENGTH_POWER)
-    for index in range(len(voted)):
+    index, step = 0, _PRIME % max(len(voted), 1)
+    for _ in range(len(voted)):
+        index += step - len(voted) * (index + step >= len(voted))
         entry = voted[unsigned(index)]
         boost = max(np.float32(1), scale * shortness[unsigned(entry >> 1)])
         score = unsigned(min(int(np.float32(votes[unsigned(entry)]) * boost), len(heads) - 1))
@@ -130,43 +126,36 @@ def _agreement(leader: Ints, other: Ints, ranks: int) -> int:
 
 @inlined
 def _choose(
-    heads: Ints,
-    voted: Ints,
-    links: Ints,
-    labels: Ints,
-    copies: Ints,
-    ancestors: Ints,
-    seats: Ints,
-    entries: Ints,
-    weights: Ints,
-    scores: Ints,
-) -> None:
-    """Go down the scores. `seats` has how many places each class holds, and its last."""
+    heads: Ints, voted: Ints, links: Ints, labels: Ints, copies: Ints, ancestors: Ints, seats: Ints,
+    entries: Ints, weights: Ints,
+) -> None:  # fmt: skip
+    """Go down the scores. `seats` has how many places a class holds, its last, and that's score."""
     taken = classes = best = leader = 0
     agreed = ancestors.shape[1]
     for score in range(len(heads) - 1, 0, -1):
         index = heads[score]
-        if classes >= CLASSES and score < (_HOPELESS if agreed else _CONTENDER) * best:
+        if classes >= _CLASSES and score < (_HOPELESS if agreed else _CONTENDER) * best:
             break
         while index != NOBODY:
             entry, index = voted[unsigned(index)], links[unsigned(index)]
-            label = unsigned(labels[unsigned(entry >> 1)])
+            label = labels[unsigned(entry >> 1)]
+            seat = seats[unsigned(label)]
             if not taken:
-                best, leader = score, labels[entry >> 1]
+                best, leader = score, label
                 agreed = _agreement(ancestors[leader], ancestors[leader], agreed)
-            if seats[label, 0]:
-                has_room = taken - classes < PLACES - CLASSES - RIVALS
-                is_wanted = seats[label, 0] < _PLACES_PER_CLASS and score >= _CONTENDER * best
-                is_admitted = has_room and is_wanted
-                if not is_admitted and scores[seats[label, 1]] == score:
-                    weights[seats[label, 1]] += copies[entry >> 1]
+            if seat[0]:
+                is_wanted = seat[0] < _PLACES_PER_CLASS and score >= _CONTENDER * best
+                is_admitted = is_wanted and taken - classes < _SECOND_PLACES
+                if not is_admitted and seat[2] == score:
+                    weights[seat[1]] += copies[entry >> 1]
             else:
                 before, agreed = agreed, _agreement(ancestors[leader], ancestors[label], agreed)
-                is_admitted = classes < CLASSES + RIVALS * (agreed < before)
+                room = _TIED + _RIVALS if agreed < before else _TIED if score == best else _CLASSES
+                is_admitted = classes < room
                 classes += is_admitted
             if is_admitted:
-                entries[taken], weights[taken], scores[taken] = entry, copies[entry >> 1], score
-                seats[label, 0], seats[label, 1] = seats[label, 0] + 1, taken
+                entries[taken], weights[taken] = entry, copies[entry >> 1]
+                seat[0], seat[1], seat[2] = seat[0] + 1, taken, score
                 taken += 1
     for place in range(taken):
         seats[labels[entries[place] >> 1], 0] = 0
@@ -181,26 +170,10 @@ def _bar(voted: Ints, units: Ints, rule: Ints, votes: Array) -> None:
 
 @search_kernel
 def _shortlist(
-    codes: Bytes,
-    starts: Ints,
-    ends: Ints,
-    offsets: Ints,
-    postings: Array,
-    shift: int,
-    shortness: Floats,
-    labels: Ints,
-    copies: Ints,
-    ancestors: Ints,
-    units: Ints,
-    rules: Ints,
-    by_word: Ints,
-    votes: Array,
-    by_entry: Ints,
-    seats: Ints,
-    entries: Ints,
-    weights: Ints,
-    scores: Ints,
-) -> int:
+    codes: Bytes, starts: Ints, ends: Ints, offsets: Ints, postings: Array, shift: int,
+    shortness: Floats, labels: Ints, copies: Ints, ancestors: Ints, units: Ints, rules: Ints,
+    by_word: Ints, votes: Array, by_entry: Ints, seats: Ints, entries: Ints, weights: Ints,
+) -> int:  # fmt: skip
     words, firsts, sizes, heads = by_word[0], by_word[1], by_word[2], by_word[3]
     voted, links = by_entry[0], by_entry[1]
     for row in range(len(starts)):
@@ -216,7 +189,7 @@ def _shortlist(
                 voters = _vote(theirs, words[index] & 1, votes, voted, voters)
         if len(rules):
             _bar(voted[:voters], units, rules[row], votes)
-        lists, own = heads[: count + 1], (entries[row], weights[row], scores[row])
+        lists = heads[: count + 1]
         _sort_by_votes(voted[:voters], votes, shortness, len(query), lists, links)
-        _choose(lists, voted, links, labels, copies, ancestors, seats, *own)
+        _choose(lists, voted, links, labels, copies, ancestors, seats, entries[row], weights[row])
     return 0

@@ -76,7 +76,7 @@ class Census:
         return self._markers[self._genomes.starts[genome] : self._genomes.starts[genome + 1]]
 
     def counts_of(self, genome: int) -> Array:
-        return self._tally[:, COUNT].take(self.markers_of(genome), mode="clip")
+        return self._tally.take(self.markers_of(genome), axis=0, mode="clip")[:, COUNT]
 
     def take(self, genomes: Ints) -> None:
         """The likeliest first. One that the later ones explain between them is dropped again."""

@@ -1,0 +1,163 @@
+"""Fit the model of the ranks to pieces of the references, each met as a sample's read would be."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnaclass.io.texts import Texts
+from dnaclass.methods.amplicons.neighbours import IDENTITY, Neighbours, neighbours_of
+from dnaclass.methods.amplicons.ranks import PRIOR, Lineages, RankModel, options_at
+from dnaclass.methods.amplicons.reference import Library
+from dnaclass.methods.amplicons.search import NOBODY, Bars, shortlist
+from dnaclass.runtime.arrays import Flags, Floats, Ints, places_within, row_slices
+from dnaclass.runtime.process import progress
+from dnaclass.runtime.threads import ordered_map
+from dnaclass.stats.logistic import fit_choice
+
+_LEAST_PIECES, _MOST_PIECES, _MOST_BASES, _PIECES_PER_RECORD = 3_000, 50_000, 25_000_000, 10
+_WORTH_OF_A_RECORD = 3  # in independent pieces
+_SHORTEST, _WHOLE = 60, 0.25  # bases, and the share of the pieces that is not cut
+# What is assumed of a sample. Each rank is new a third as often as the one below it.
+_NEW = 1 / 3  # at the rank of species
+_KEPT = 0.1  # the very strain is among the references
+_MISLABELLED = 0.02  # Kozlov et al. 2016 found up to 2.5% of records so
+_NOISY, _MOST_ERRORS, _UNTRIMMED = 0.4, 0.07, 0.1
+_PULL = np.repeat([2.0, 10.0, 10.0, 10.0], PRIOR.shape[1])
+_FARTHEST, _SLACK = 0.002, 0.03  # a quantile of the pieces' identities, and a share of the bases
+
+
+@dataclass
+class References:
+    """The distinct records in the order of their lineages, so that each taxon is one range."""
+
+    library: Library
+    labels: Ints
+    copies: Ints  # the identical records of its class that each stands for
+    ancestors: Ints
+
+    def __post_init__(self) -> None:
+        sizes = np.bincount(self.labels, self.copies, len(self.ancestors)).astype(np.int64)
+        self.lineages = Lineages(self.ancestors, sizes)
+
+    def near(self, codes: Texts, bars: Bars | None = None) -> Neighbours:
+        listed = shortlist(self.library, self.labels, self.copies, self.ancestors, codes, bars)
+        return neighbours_of(self.library, self.labels, codes, listed)
+
+
+def calibrated(
+    known: References, has_species: bool, groups: Ints | None = None,
+    outlier_rate: float | None = None, seed: int = 0, threads: int | None = None,
+) -> RankModel:  # fmt: skip
+    """A piece meets no reference of its own group."""
+    lengths, steps = known.library.lengths, known.lineages.steps
+    count = np.clip(_PIECES_PER_RECORD * len(lengths), _LEAST_PIECES, _MOST_PIECES)
+    count = min(count, int(2 * _MOST_BASES / lengths.mean()) + 1)
+
+    def cases(rows: slice) -> tuple[Floats, list[tuple[Floats, Floats, Ints, Flags]]]:
+        rng = np.random.default_rng([seed, rows.start])
+        near, labels, is_known = _pieces(known, rows.stop - rows.start, has_species, groups, rng)
+        by_rank = []
+        for rank in range(len(steps) - 1):
+            parents, truth = steps[rank : rank + 2, labels]
+            options = options_at(
+                rank, np.where((truth < 0) | (truth == parents), -2, parents), near, known.lineages
+            )
+            is_true = options.taxa == truth[options.rows]
+            by_rank.append((options.terms, options.settings, options.rows + rows.start, is_true))
+        identities = (near.by_place[..., IDENTITY] * (near.labels >= 0)).max(axis=1)
+        progress.done += len(labels)
+        return identities[is_known | (not outlier_rate)], by_rank
+
+    def fitted(rank: int) -> tuple[Floats, Floats]:
+        terms, settings, rows, is_true = map(np.hstack, zip(*(p[rank] for p in parts), strict=True))
+        products = (settings[:, None] * terms).reshape(PRIOR.size, -1).T
+        pull = _PULL * max(1, count / _WORTH_OF_A_RECORD / len(lengths))
+        return fit_choice(products, rows, is_true, PRIOR.ravel(), pull).reshape(
+            PRIOR.shape
+        ), settings
+
+    progress.begin("Classifying pieces of the references", count)
+    by_part, parts = zip(
+        *ordered_map(cases, row_slices(count, 2 * int(lengths.mean())), threads), strict=True
+    )
+    weights, settings = zip(*ordered_map(fitted, range(len(steps) - 1), threads), strict=True)
+    seen, identities = np.hstack([*settings, [[1], [0], [0], [0]]]), np.hstack(by_part)
+    least = 0.0
+    if outlier_rate != 0 and identities.any():
+        least = np.quantile(identities[identities > 0], outlier_rate or _FARTHEST) - _SLACK * (
+            not outlier_rate
+        )
+    return RankModel(
+        np.array(weights), np.array([seen.min(axis=1), seen.max(axis=1)]), float(least)
+    )
+
+
+def _pieces(
+    known: References, count: int, has_species: bool, groups: Ints | None, rng: np.random.Generator
+) -> tuple[Neighbours, Ints, Flags]:
+    """Their neighbours, their classes, and whether those are among the references."""
+    labels, lineages = known.labels, known.lineages
+    is_new = rng.random(count) < (_NEW if has_species else _NEW**2)
+    # It is rare classes that turn out to be new.
+    by_record, by_class = known.copies, known.copies / lineages.sizes[labels]
+    new, old = (
+        rng.choice(len(labels), count, p=each / each.sum()) for each in (by_class, by_record)
+    )
+    numbers = np.where(is_new, new, old)
+    rules = np.column_stack(
+        [np.full(count, NOBODY), numbers, numbers + (known.copies[numbers] == 1), numbers]
+    )
+    ranks = np.maximum(lineages.ancestors.shape[1] - rng.geometric(1 - _NEW, count), 0)
+    for rank in np.unique(ranks[is_new]).tolist():
+        edges = np.flatnonzero(np.diff(lineages.steps[rank + 1, labels], prepend=-2, append=-2))
+        after = np.searchsorted(edges, numbers[rows := is_new & (ranks == rank)], "right")
+        rules[rows, 1:3] = np.column_stack([edges[after - 1], edges[after]])
+    if groups is not None:
+        rules[:, 0], rules[:, 3] = groups[numbers], NOBODY
+    bars, whole = Bars(labels if groups is None else groups, rules), known.library.lengths[numbers]
+    sizes = (
+        _SHORTEST * (whole / _SHORTEST) ** np.minimum(rng.random(count) / (1 - _WHOLE), 1) ** 0.8
+    )
+    sizes = np.minimum(sizes.round().astype(np.int64), whole)
+    codes = known.library.stretches(numbers, rng.integers(0, whole - sizes + 1), sizes)
+
+    is_alone, chance = lineages.sizes[labels[numbers]] == 1, rng.random(count)
+    kept = np.flatnonzero(~is_new & (is_alone | (chance < _KEPT)))
+    _vary(codes, kept, known.near(Texts.concatenate([codes[kept]]), bars[kept]), rng)
+    rules[kept] = NOBODY
+    _misread(codes, rng)
+    near = known.near(codes, bars)
+    is_misfiled = ~is_new & ~is_alone & (chance < _MISLABELLED) & (known.copies[numbers] == 1)
+    rows, places = np.nonzero(
+        (near.entries >> 1 == numbers[:, None]) & is_misfiled[:, None] & (near.labels >= 0)
+    )
+    near.labels[rows, places] = labels[old[rows - 1]]
+    return near, labels[numbers], ~is_new
+
+
+def _vary(codes: Texts, rows: Ints, others: Neighbours, rng: np.random.Generator) -> None:
+    """Make other members of these records' classes, which differ in the columns that vary.
+
+    They lie well inside the gap to the nearest other record (Meyer and Paulay 2005), and most near.
+    """
+    identities = (others.by_place[..., IDENTITY] * (others.labels >= 0)).max(axis=1)
+    sizes, owners = others.codes.sizes, np.repeat(np.arange(len(rows)), others.codes.sizes)
+    changes = (1 - identities) * sizes * rng.random(len(rows)) ** 2 / 2
+    rates = changes / np.maximum(np.bincount(owners, others.is_variable, len(rows)), 1)
+    is_changed = (others.is_variable > 0) & (rng.random(len(owners)) < rates[owners])
+    places = codes.starts[rows][owners] + places_within(sizes)
+    codes.data[places] = others.codes.data  # which may have been turned
+    _change(codes, places[is_changed], rng)
+
+
+def _misread(codes: Texts, rng: np.random.Generator) -> None:
+    is_noisy, is_untrimmed = rng.random((2, len(codes))) < [[_NOISY], [_UNTRIMMED]]
+    counts = rng.binomial(codes.sizes, _MOST_ERRORS * rng.random(len(codes)) ** 1.5 * is_noisy)
+    _change(codes, rng.integers(codes.starts.repeat(counts), codes.ends.repeat(counts)), rng)
+    tails = rng.integers(0, codes.sizes // 3 + 1) * is_untrimmed
+    _change(codes, (codes.ends - tails).repeat(tails) + places_within(tails), rng)
+
+
+def _change(codes: Texts, places: Ints, rng: np.random.Generator) -> None:
+    moved = codes.data[places] << rng.integers(1, 4, len(places), np.uint8)
+    codes.data[places] = (moved | moved >> 4) & 15
