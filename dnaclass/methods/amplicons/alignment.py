@@ -7,17 +7,16 @@ gaps and joined mates need no rule of their own, and an adapter is left out.
 
 import numpy as np
 
-from dnaclass.io.texts import Texts
+from dnaclass.io.texts import Texts, copy_bytes
 from dnaclass.methods.amplicons.reference import Library, search_kernel, turn, unpack
-from dnaclass.runtime.arrays import Bytes, Ints, inlined, prefetch, unsigned
+from dnaclass.runtime.arrays import Array, Bytes, Ints, inlined, prefetch, unsigned
 
 # Marks beside the four bases: the reference has no base there, a gap, or bases that do not align.
 UNSEEN, GAP, UNALIGNED = 0, 16, 32
 _WORD, _SEED = 8, 12  # bases that are looked up, and that must be equal
 _TABLE_BITS = 14
-_MARGIN = 80  # homologous references seldom start farther apart
 # Scores count the bases of both sequences, so a match earns 2. Clipping costs as in BWA-MEM.
-_EDIT, _DROP, _CLIPPING, _LEAST_SCORE = 6, 40, 10, 36
+_EDIT, _DROP, _CLIPPING, _LEAST_SCORE = 6, 30, 10, 36
 _MOST_EDITS = 126  # in one go
 _NOWHERE = -(1 << 20)
 _BYTES = unsigned(0x0101010101010101)
@@ -33,6 +32,13 @@ def marks_of(library: Library, codes: Texts, entries: Ints) -> Bytes:
         np.empty((_MOST_EDITS + 1, 2 * _MOST_EDITS + 5), np.int32), marks,
     )  # fmt: skip
     return marks
+
+
+@inlined
+def fill(codes: Array, start: int, stop: int, code: int) -> None:
+    """Compiles far sooner than assigning to a slice."""
+    for at in range(start, stop):
+        codes[unsigned(at)] = code
 
 
 @inlined
@@ -91,8 +97,7 @@ def _extend(
         while low <= high and 2 * front[unsigned(high)] + high < floor:
             high -= 1
     column, reach = best_column, fronts[best_edits, best_column]
-    for at in range(reach):
-        marks[unsigned(at)] = query[unsigned(at)]
+    copy_bytes(marks, 0, query, 0, reach)
     for edits in range(best_edits - 1, -1, -1):
         last = fronts[unsigned(edits)]
         changed, skipped, inserted = last[column] + 1, last[column - 1], last[column + 1] + 1
@@ -132,24 +137,22 @@ def _align(
         ahead, shift, score = _extend(
             query[at:], size - at, reference[place:], length - place, fronts, found[at:]
         )
-        room = min(place, at - covered + _MOST_EDITS)
+        room = min(place, 2 * (at - covered) + _WORD)
         _backward(query[covered:at], left, 255)
         _backward(reference[place - room : place], other_left, 254)
         back, other_shift, more = _extend(left, at - covered, other_left, room, fronts, found)
         if score + more >= _LEAST_SCORE:
             if not covered:
                 opening = place - at - other_shift
-            marks[covered or max(0, -opening) : at - back] = UNALIGNED
+            fill(marks, covered or max(0, -opening), at - back, UNALIGNED)
             for offset in range(back):
                 marks[unsigned(at - 1 - offset)] = found[unsigned(offset)]
-            for offset in range(at, at + ahead):
-                marks[unsigned(offset)] = found[unsigned(offset)]
+            copy_bytes(marks, at, found, at, at + ahead)
             if covered and covered == at - back and place - at - other_shift != diagonal:
                 marks[covered] = GAP
             covered, diagonal = at + ahead, place - at + shift
         place += ahead + shift
-    if covered:
-        marks[covered : max(covered, min(size, length - diagonal))] = UNALIGNED
+    fill(marks, covered, min(size, length - diagonal) * (covered > 0), UNALIGNED)
     return opening
 
 
@@ -166,7 +169,7 @@ def _align_all(
             turn(own)
         for at in range(size):
             query[unsigned(at)] = own[unsigned(at)] or 253  # two ambiguous letters are no match
-        query[size : size + _WORD] = 255
+        fill(query, size, size + _WORD, 255)
         # The table needs no wiping, since what it says is checked.
         for at in range(size - _SEED, -1, -1):
             table[_slot(_word(query, at))] = at
@@ -181,9 +184,14 @@ def _align_all(
             unpack(packed[places[entry >> 1] :], length, reference)
             if entry & 1 != strand:
                 turn(reference[:length])
-            out[:], reference[length] = UNSEEN, 254
-            opening = _align(size, length, guess, scratch, table, fronts, out)
-            if guess and opening == _NOWHERE:
-                _align(size, length, 0, scratch, table, fronts, out)
-            guess = guess if column else max(0, opening - _MARGIN)
+            fill(out, 0, size, UNSEEN)
+            reference[length], opening = 254, _NOWHERE
+            for attempt in range(
+                1 + (guess > 0)
+            ):  # where the first reference fitted, then anywhere
+                if opening == _NOWHERE:
+                    opening = _align(
+                        size, length, guess * (1 - attempt), scratch, table, fronts, out
+                    )
+            guess = guess if column else max(0, opening)
     return 0

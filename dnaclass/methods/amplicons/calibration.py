@@ -6,7 +6,7 @@ import numpy as np
 
 from dnaclass.io.texts import Texts
 from dnaclass.methods.amplicons.neighbours import IDENTITY, Neighbours, neighbours_of
-from dnaclass.methods.amplicons.ranks import PRIOR, Lineages, RankModel, options_at
+from dnaclass.methods.amplicons.ranks import DONE, PRIOR, Lineages, RankModel, options_at
 from dnaclass.methods.amplicons.reference import Library
 from dnaclass.methods.amplicons.search import NOBODY, Bars, shortlist
 from dnaclass.runtime.arrays import Flags, Floats, Ints, places_within, row_slices
@@ -15,14 +15,14 @@ from dnaclass.runtime.threads import ordered_map
 from dnaclass.stats.logistic import fit_choice
 
 _LEAST_PIECES, _MOST_PIECES, _MOST_BASES, _PIECES_PER_RECORD = 3_000, 50_000, 25_000_000, 10
-_WORTH_OF_A_RECORD = 3  # in independent pieces
 _SHORTEST, _WHOLE = 60, 0.25  # bases, and the share of the pieces that is not cut
-# What is assumed of a sample. Each rank is new a third as often as the one below it.
-_NEW = 1 / 3  # at the rank of species
+# What is assumed of a sample: the share of its species or genera that is new, and of new taxa, the
+# share whose parent is new too.
+_NEW, _NEW_GENUS, _NEW_ABOVE = 0.4, 0.15, 0.25
 _KEPT = 0.1  # the very strain is among the references
 _MISLABELLED = 0.02  # Kozlov et al. 2016 found up to 2.5% of records so
 _NOISY, _MOST_ERRORS, _UNTRIMMED = 0.4, 0.07, 0.1
-_PULL = np.repeat([2.0, 10.0, 10.0, 10.0], PRIOR.shape[1])
+_PULL = np.repeat([1.0, 4.0, 4.0, 4.0], PRIOR.shape[1])
 _FARTHEST, _SLACK = 0.002, 0.03  # a quantile of the pieces' identities, and a share of the bases
 
 
@@ -52,16 +52,21 @@ def calibrated(
     lengths, steps = known.library.lengths, known.lineages.steps
     count = np.clip(_PIECES_PER_RECORD * len(lengths), _LEAST_PIECES, _MOST_PIECES)
     count = min(count, int(2 * _MOST_BASES / lengths.mean()) + 1)
+    # Where many classes were cut to one size, being a record short would give the true one away.
+    of_size = np.bincount(sizes := known.lineages.sizes)
+    is_cut = of_size[sizes] > 2 * of_size[sizes - 1] + 1
 
     def cases(rows: slice) -> tuple[Floats, list[tuple[Floats, Floats, Ints, Flags]]]:
         rng = np.random.default_rng([seed, rows.start])
-        near, labels, is_known = _pieces(known, rows.stop - rows.start, has_species, groups, rng)
+        near, labels, is_known, is_short = _pieces(
+            known, rows.stop - rows.start, has_species, groups, rng
+        )
         by_rank = []
         for rank in range(len(steps) - 1):
             parents, truth = steps[rank : rank + 2, labels]
-            options = options_at(
-                rank, np.where((truth < 0) | (truth == parents), -2, parents), near, known.lineages
-            )
+            parents = np.where((truth < 0) | (truth == parents), DONE, parents)
+            shortened = np.where(is_short & ~is_cut[labels], truth, NOBODY)
+            options = options_at(rank, parents, near, known.lineages, shortened)
             is_true = options.taxa == truth[options.rows]
             by_rank.append((options.terms, options.settings, options.rows + rows.start, is_true))
         identities = (near.by_place[..., IDENTITY] * (near.labels >= 0)).max(axis=1)
@@ -71,7 +76,7 @@ def calibrated(
     def fitted(rank: int) -> tuple[Floats, Floats]:
         terms, settings, rows, is_true = map(np.hstack, zip(*(p[rank] for p in parts), strict=True))
         products = (settings[:, None] * terms).reshape(PRIOR.size, -1).T
-        pull = _PULL * max(1, count / _WORTH_OF_A_RECORD / len(lengths))
+        pull = _PULL * max(1, count / _PIECES_PER_RECORD / len(lengths))
         return fit_choice(products, rows, is_true, PRIOR.ravel(), pull).reshape(
             PRIOR.shape
         ), settings
@@ -94,10 +99,10 @@ def calibrated(
 
 def _pieces(
     known: References, count: int, has_species: bool, groups: Ints | None, rng: np.random.Generator
-) -> tuple[Neighbours, Ints, Flags]:
-    """Their neighbours, their classes, and whether those are among the references."""
+) -> tuple[Neighbours, Ints, Flags, Flags]:
+    """Their neighbours and classes, whether those are known, and whether they lost a record."""
     labels, lineages = known.labels, known.lineages
-    is_new = rng.random(count) < (_NEW if has_species else _NEW**2)
+    is_new = rng.random(count) < (_NEW if has_species else _NEW_GENUS)
     # It is rare classes that turn out to be new.
     by_record, by_class = known.copies, known.copies / lineages.sizes[labels]
     new, old = (
@@ -107,7 +112,7 @@ def _pieces(
     rules = np.column_stack(
         [np.full(count, NOBODY), numbers, numbers + (known.copies[numbers] == 1), numbers]
     )
-    ranks = np.maximum(lineages.ancestors.shape[1] - rng.geometric(1 - _NEW, count), 0)
+    ranks = np.maximum(lineages.ancestors.shape[1] - rng.geometric(1 - _NEW_ABOVE, count), 0)
     for rank in np.unique(ranks[is_new]).tolist():
         edges = np.flatnonzero(np.diff(lineages.steps[rank + 1, labels], prepend=-2, append=-2))
         after = np.searchsorted(edges, numbers[rows := is_new & (ranks == rank)], "right")
@@ -122,17 +127,17 @@ def _pieces(
     codes = known.library.stretches(numbers, rng.integers(0, whole - sizes + 1), sizes)
 
     is_alone, chance = lineages.sizes[labels[numbers]] == 1, rng.random(count)
-    kept = np.flatnonzero(~is_new & (is_alone | (chance < _KEPT)))
+    is_kept = ~is_new & (is_alone | (chance < _KEPT))
+    kept = np.flatnonzero(is_kept)
     _vary(codes, kept, known.near(Texts.concatenate([codes[kept]]), bars[kept]), rng)
     rules[kept] = NOBODY
-    _misread(codes, rng)
-    near = known.near(codes, bars)
+    near = known.near(_misread(codes, rng), bars)
     is_misfiled = ~is_new & ~is_alone & (chance < _MISLABELLED) & (known.copies[numbers] == 1)
     rows, places = np.nonzero(
         (near.entries >> 1 == numbers[:, None]) & is_misfiled[:, None] & (near.labels >= 0)
     )
     near.labels[rows, places] = labels[old[rows - 1]]
-    return near, labels[numbers], ~is_new
+    return near, labels[numbers], ~is_new, ~is_new & ~is_kept
 
 
 def _vary(codes: Texts, rows: Ints, others: Neighbours, rng: np.random.Generator) -> None:
@@ -150,12 +155,24 @@ def _vary(codes: Texts, rows: Ints, others: Neighbours, rng: np.random.Generator
     _change(codes, places[is_changed], rng)
 
 
-def _misread(codes: Texts, rng: np.random.Generator) -> None:
-    is_noisy, is_untrimmed = rng.random((2, len(codes))) < [[_NOISY], [_UNTRIMMED]]
-    counts = rng.binomial(codes.sizes, _MOST_ERRORS * rng.random(len(codes)) ** 1.5 * is_noisy)
-    _change(codes, rng.integers(codes.starts.repeat(counts), codes.ends.repeat(counts)), rng)
+def _misread(codes: Texts, rng: np.random.Generator) -> Texts:
+    """With errors, in some reads half of them indels, and with junk at the end."""
+    is_noisy, has_indels, is_untrimmed = rng.random((3, len(codes))) < [
+        [_NOISY],
+        [0.5],
+        [_UNTRIMMED],
+    ]
     tails = rng.integers(0, codes.sizes // 3 + 1) * is_untrimmed
     _change(codes, (codes.ends - tails).repeat(tails) + places_within(tails), rng)
+    counts = rng.binomial(codes.sizes, _MOST_ERRORS * rng.random(len(codes)) ** 1.5 * is_noisy)
+    places = rng.integers(codes.starts.repeat(counts), codes.ends.repeat(counts))
+    before = codes.data.copy()
+    _change(codes, places, rng)
+    copies = np.ones(len(codes.data), np.int64)
+    copies[places] = np.where(has_indels.repeat(counts), rng.choice([0, 1, 1, 2], len(places)), 1)
+    reads = Texts.back_to_back(codes.data.repeat(copies), np.add.reduceat(copies, codes.starts))
+    reads.data[np.cumsum(copies)[copies == 2] - 1] = before[copies == 2]
+    return reads
 
 
 def _change(codes: Texts, places: Ints, rng: np.random.Generator) -> None:

@@ -8,7 +8,7 @@ apart, in the columns that vary and in those that do not, and distances are of t
 import numpy as np
 
 from dnaclass.io.texts import Texts
-from dnaclass.methods.amplicons.alignment import UNALIGNED, UNSEEN, marks_of
+from dnaclass.methods.amplicons.alignment import UNALIGNED, UNSEEN, fill, marks_of
 from dnaclass.methods.amplicons.reference import Library, search_kernel
 from dnaclass.methods.amplicons.search import NOBODY, Shortlist
 from dnaclass.runtime.arrays import Bytes, Floats, Ints, inlined, unsigned
@@ -39,7 +39,7 @@ class Neighbours:
 def neighbours_of(library: Library, labels: Ints, codes: Texts, listed: Shortlist) -> Neighbours:
     marks, entries = marks_of(library, codes, listed.entries), listed.entries
     found = Neighbours(
-        codes, entries, np.where(entries < 0, NOBODY, labels[entries >> 1]), listed.copies,
+        codes, entries, np.where(entries < 0, entries, labels[entries >> 1]), listed.copies,
         np.zeros((len(codes), CLIPPED + 1)), np.zeros((*entries.shape, IDENTITY + 1)), marks,
         np.zeros(len(codes.data), np.uint8),
     )  # fmt: skip
@@ -106,8 +106,8 @@ def _evidence(query: Bytes, marks: Bytes) -> int:
     best = score = 0
     for at in range(4, len(query)):
         mark, code = marks[unsigned(at)], query[unsigned(at)]
-        is_new = (
-            code != query[unsigned(at - 2)] or query[unsigned(at - 1)] != query[unsigned(at - 3)]
+        is_new = (code != query[unsigned(at - 2)]) | (
+            query[unsigned(at - 1)] != query[unsigned(at - 3)]
         )
         score = max(0, score + (int(is_new) if mark == code else -2) * int(min(mark, code) > 0))
         best = max(best, score)
@@ -165,7 +165,7 @@ def _compare_all(
         query, sums = codes[start : start + size], by_query[row]
         top = _anchor(query, marks, start, labels[row], table)
         if top == NOBODY:
-            labels[row] = NOBODY
+            fill(labels[row], 0, len(marks), NOBODY)
             continue
         anchor, bases, flags = scratch[0], scratch[1], scratch[2]
         for at in range(size):
@@ -181,7 +181,7 @@ def _compare_all(
             count_flags(flags[:size]),
             sums[SPAN],
         )
-        flags[size : size + SMEAR] = 0
+        fill(flags, size, size + SMEAR, 0)
         for place in range(len(marks)):
             if labels[row, place] == NOBODY:
                 continue

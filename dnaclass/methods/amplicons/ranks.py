@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.io.stored import Stored
+from dnaclass.methods.amplicons.alignment import fill
 from dnaclass.methods.amplicons.neighbours import (
     CLIPPED,
     DISTANCE,
@@ -37,12 +38,17 @@ _TERMS = {
     "mean": -0.3,
     "mosaic": -0.4,  # counting only the words that none of its references has
     "rival": 0.3,  # the distance to the closest reference of another taxon
-    "rate": -0.5,  # all differences from the closest, less the likely errors
+    "whole": 0.0,  # the closest and the rival, with the private differences
+    "whole rival": 0.0,
+    "divergence": -0.5,  # all differences from the closest, less the likely errors
+    "rate": -0.5,  # the same, without the logarithm
     "behind": -0.7,  # the closest of all, in standard errors
     "just behind": -0.7,
     "ahead": 0.7,  # of the rival
+    "far ahead": 0.0,
     "support": 0.7,  # the records that are about as close as the closest
     "size": 0.1,
+    "scarcity": 0.0,
     "equal": 0.3,
     "private": -0.3,
     "errors": 0.0,
@@ -98,7 +104,10 @@ class Options:
         return np.flatnonzero(np.diff(self.rows, prepend=-1))
 
 
-def options_at(rank: int, parents: Ints, near: Neighbours, lineages: Lineages) -> Options:
+def options_at(
+    rank: int, parents: Ints, near: Neighbours, lineages: Lineages, shortened: Ints | None = None
+) -> Options:
+    """`shortened` has each query's taxon that lacks its own record."""
     steps, codes = lineages.steps, near.codes
     table = np.empty((np.count_nonzero(near.labels >= 0), _LEAST + 1), np.float32)
     count = _list_options(
@@ -116,23 +125,32 @@ def options_at(rank: int, parents: Ints, near: Neighbours, lineages: Lineages) -
     private, far = query[PRIVATE], best + span / 10
     rival, usual = np.minimum(table[_RIVAL], far), span * _USUAL_RATE + 1
     distances = [best, edits, np.minimum(table[_SECOND], far), table[_MEAN], table[_MOSAIC], rival]
+    distances += [best + private + query[ERRORS], rival + private + query[ERRORS]]
+    distances.append((edits + private - due).clip(0))
     behind, ahead = (best - least) / np.sqrt(least + 2), (rival - best).clip(0) / np.sqrt(best + 2)
+    sizes = lineages.taxon_sizes[taxa] - (0 if shortened is None else shortened[rows] == taxa)
     terms = [
         np.ones_like(span),
         *np.log((np.array(distances) + 1) / usual),
-        (edits + private - due).clip(0) / usual,
+        distances[-1] / usual,
         behind,
         np.minimum(behind, 1),
         np.log1p(ahead),
+        np.minimum(ahead * np.sqrt((best + 2) / (distances[-3] + 2)), 4),
         np.log(table[_SUPPORT]),
-        np.log(lineages.taxon_sizes[taxa], dtype=np.float32),
+        np.log(sizes.clip(1), dtype=np.float32),
+        1 / sizes.clip(1).astype(np.float32),
         edits + private + query[ERRORS] < 0.5,
         *np.log((query[[PRIVATE, ERRORS]] + 1) / usual),
         query[VARIABLE] / span,
         query[CLIPPED] / (span + query[CLIPPED]),
     ]
     return Options(
-        rows, taxa, places, np.array(terms), _settings(span, least + private, query[ERRORS])
+        rows,
+        taxa,
+        places,
+        np.array(terms),
+        _settings(span, (least + private - due).clip(0), query[ERRORS]),
     )
 
 
@@ -196,7 +214,9 @@ def _list_options(
                 slot += 1
             option, common, own = table[slot], by_all[slot - first], spoilt[place, starts[row] :]
             if slot == count:
-                option[:], common[:size], count = 0, 1, count + 1
+                count += 1
+                fill(option, 0, len(option), 0)
+                fill(common, 0, size, 1)
                 option[_ROW], option[_TAXON], option[_BEST], option[_SECOND] = (
                     row,
                     taxon,
