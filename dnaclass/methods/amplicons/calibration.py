@@ -14,7 +14,7 @@ from dnaclass.runtime.process import progress
 from dnaclass.runtime.threads import ordered_map
 from dnaclass.stats.logistic import fit_choice
 
-_LEAST_PIECES, _MOST_PIECES, _MOST_BASES, _PIECES_PER_RECORD = 3_000, 50_000, 25_000_000, 10
+_LEAST_PIECES, _MOST_PIECES, _MOST_BASES, _PIECES_PER_RECORD = 6_000, 50_000, 25_000_000, 10
 _SHORTEST, _WHOLE = 60, 0.25  # bases, and the share of the pieces that is not cut
 # What is assumed of a sample: the share of its species or genera that is new, and of new taxa, the
 # share whose parent is new too.
@@ -76,7 +76,7 @@ def calibrated(
     def fitted(rank: int) -> tuple[Floats, Floats]:
         terms, settings, rows, is_true = map(np.hstack, zip(*(p[rank] for p in parts), strict=True))
         products = (settings[:, None] * terms).reshape(PRIOR.size, -1).T
-        pull = _PULL * max(1, count / _PIECES_PER_RECORD / len(lengths))
+        pull = _PULL * max(1, count / _PIECES_PER_RECORD / len(lengths)) ** 0.5
         return fit_choice(products, rows, is_true, PRIOR.ravel(), pull).reshape(
             PRIOR.shape
         ), settings
@@ -143,11 +143,11 @@ def _pieces(
 def _vary(codes: Texts, rows: Ints, others: Neighbours, rng: np.random.Generator) -> None:
     """Make other members of these records' classes, which differ in the columns that vary.
 
-    They lie well inside the gap to the nearest other record (Meyer and Paulay 2005), and most near.
+    On average they lie a tenth as far as the nearest other record does (Hebert et al. 2004).
     """
     identities = (others.by_place[..., IDENTITY] * (others.labels >= 0)).max(axis=1)
     sizes, owners = others.codes.sizes, np.repeat(np.arange(len(rows)), others.codes.sizes)
-    changes = (1 - identities) * sizes * rng.random(len(rows)) ** 2 / 2
+    changes = (1 - identities) * sizes * rng.exponential(0.1, len(rows))
     rates = changes / np.maximum(np.bincount(owners, others.is_variable, len(rows)), 1)
     is_changed = (others.is_variable > 0) & (rng.random(len(owners)) < rates[owners])
     places = codes.starts[rows][owners] + places_within(sizes)
