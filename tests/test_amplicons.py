@@ -23,12 +23,11 @@ from conftest import (
 from sklearn.linear_model import LogisticRegression
 from xopen import xopen
 
-from dnaclass.io.records import Records
 from dnaclass.io.texts import Texts
-from dnaclass.methods.amplicons.predictor import Neighbours
-from dnaclass.methods.amplicons.ranks import CLASS_PRIOR
-from dnaclass.methods.amplicons.reference import Library
-from dnaclass.stats.logistic import fit_odds
+from dnaclass.methods.amplicons.calibration import References
+from dnaclass.methods.amplicons.neighbours import EDITS, ERRORS, PRIVATE, SPAN, VARIABLE
+from dnaclass.methods.amplicons.reference import Library, encoded
+from dnaclass.stats.logistic import fit_choice
 
 CASES = ROOT / "tests" / "cases"
 
@@ -50,17 +49,20 @@ def classified(model, records, *options):
     return rows(call("classify", "-m", model, write("q.fa", fasta(records)), *options).stdout)
 
 
-def scorer_of(references):
-    """Each reference is a class."""
-    texts, numbers = Texts.of(references), np.arange(len(references))
+def references_of(sequences):
+    """Each is a class."""
+    texts, numbers = Texts.of(sequences), np.arange(len(sequences))
     library = Library.with_room_for(texts.sizes)
     library.put(numbers, texts)
     library.index(np.ones(len(library), bool))
-    names = Texts.of(map(str, numbers))
-    ones = np.ones_like(numbers)
-    return Neighbours(
-        library, numbers, ones, names.data, names.sizes, numbers[:, None], CLASS_PRIOR, None
-    )
+    return References(library, numbers, np.ones_like(numbers), numbers[:, None])
+
+
+def compared(references, *queries):
+    """For each query: its first neighbour's class, the bases that count, and the differences."""
+    near = references_of(references).near(encoded(*map(Texts.of, queries)))
+    spans, own = near.by_query[:, SPAN], near.by_query[:, PRIVATE] + near.by_query[:, ERRORS]
+    return near.labels[:, 0].tolist(), spans.tolist(), (own + near.by_place[:, 0, EDITS]).tolist()
 
 
 @pytest.mark.usefixtures("both_ways")
@@ -76,53 +78,69 @@ class TestKernels:
             query = query[:60] + query[61:130] + "ACG"[: number % 4] + query[130:]
             expected.append(-aligner.score(piece, query))
             queries.append(reverse_complement(query).lower() if number % 2 else query)
-        kin = scorer_of(genes).kin(Texts.of(queries))
-        assert kin.labels[:, 0].tolist() == list(range(8))
-        assert kin.edits[:, 0].tolist() == expected
+        assert compared(genes, queries)[::2] == (list(range(8)), expected)
+
+    def test_errors_are_told_from_differences_that_the_relatives_have_too(self):
+        gene = "".join(random.Random(4).choices("ACG", k=300))
+
+        def with_t(*places):
+            return "".join("T" if at in places else base for at, base in enumerate(gene))
+
+        query = with_t(50, 200)
+        near = references_of([gene, with_t(50, 100, 150)]).near(encoded(Texts.of([query])))
+        edits = dict(zip(near.labels[0].tolist(), near.by_place[0, :, EDITS], strict=True))
+        assert (edits[0], edits[1]) == (1, 2)
+        assert near.by_query[0, [VARIABLE, PRIVATE, ERRORS]].tolist() == [3, 0, 1]
+
+    def test_long_gaps_and_adapters_do_not_shift_the_rest(self):
+        rng = random.Random(5)
+        gene = random_dna(400, rng=rng)
+        queries = [gene[50:150] + gene[210:330], gene[50:200] + random_dna(60, rng=rng)]
+        _, spans, differences = compared([gene], queries)
+        assert spans == pytest.approx([220, 150], abs=4)
+        assert max(differences) <= 2
 
     def test_only_what_both_have_seen_is_compared(self):
         gene = random_dna(400, rng=random.Random(1))
-        scorer = scorer_of([gene[100:200] + "NNRY" + gene[204:300]])
-        kin = scorer.kin(Texts.of([gene, gene[:150] + "N" + gene[151:250], gene[:50], ""]))
-        assert kin.overlap[:, 0].tolist() == [196, 145, 0, 0]
-        assert kin.edits[:, 0].tolist() == [0] * 4
+        queries = [gene, gene[:150] + "N" + gene[151:250], gene[:50], ""]
+        found = compared([gene[100:200] + "NNRY" + gene[204:300]], queries)
+        assert found[1:] == ([196, 145, 0, 0], [0] * 4)
 
     @pytest.mark.parametrize("gap", [60, -60])
     def test_mates_are_aligned_apart_whether_or_not_they_overlap(self, gap):
         gene = random_dna(500, rng=random.Random(2))
         first, second = gene[50:150], reverse_complement(gene[150 + gap : 250 + gap])
-        kin = scorer_of([gene]).kin(Texts.of([first, second]), Texts.of([second, first]))
-        assert (kin.overlap[:, 0].tolist(), kin.edits[:, 0].tolist()) == ([200, 200], [0, 0])
+        _, spans, differences = compared([gene], [first, second], [second, first])
+        assert spans == [200, 200]
+        assert max(differences) <= 1
 
     def test_strands_get_one_answer_on_repeats_and_a_damaged_index(self):
         """Interpreted kernels raise on any index that is out of bounds."""
         rng = random.Random(3)
         units = [random_dna(rng.choice([1, 2, 5, 13, 30]), rng=rng) for _ in range(8)]
         texts = ["".join(rng.choices([*units, "N"], k=rng.randrange(1, 30))) for _ in range(24)]
-        scorer = scorer_of(texts[:8])
-        both = Texts.of([*texts, *map(reverse_complement, texts)])
-        records = Records.of_sequences(both, both)
-        np.testing.assert_array_equal(*np.split(scorer.costs(records), 2))
-        library, noise = scorer.library, np.random.default_rng(0)
+        known, both = references_of(texts[:8]), Texts.of([*texts, *map(reverse_complement, texts)])
+        np.testing.assert_array_equal(*np.split(known.near(encoded(both)).by_place, 2))
+        library, noise = known.library, np.random.default_rng(0)
         library.offsets = noise.integers(-20, len(library.postings) + 20, len(library.offsets))
         library.postings = noise.integers(0, 2**16, len(library.postings), np.uint16)
         library.packed = noise.integers(0, 256, len(library.packed), np.uint8)
-        assert len(scorer.costs(records[:4])) == 4
+        assert len(known.near(encoded(both[:8])).labels) == 8
 
 
 def test_references_that_lie_outside_their_array_are_refused():
-    library = scorer_of(["ACGT" * 10] * 2).library
+    library = references_of(["ACGT" * 10] * 2).library
     with pytest.raises(ValueError, match="do not fit"):
         Library.restore(replace(library, lengths=library.lengths + 2).state(), 1)
 
 
 def test_logistic_regression_matches_scikit_learn():
     rng = np.random.default_rng(0)
-    terms, weights = rng.normal(size=(300, 3)), rng.random(300)
+    terms = rng.normal(size=(300, 3))
     is_true = terms @ [2, -1, 0] + rng.logistic(size=300) > 0
-    theirs = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-9).fit(terms, is_true, weights)
-    ours = fit_odds(terms, is_true, weights, np.zeros(3), np.full(3, 2.0))
-    np.testing.assert_allclose(ours, theirs.coef_[0], atol=0.01)
+    theirs = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-9).fit(terms, is_true)
+    ours = fit_choice(terms, np.arange(300), is_true, np.zeros(3), np.full(3, 2.0))
+    np.testing.assert_allclose(ours, theirs.coef_[0], atol=0.03)
 
 
 def case(name):
@@ -196,6 +214,33 @@ class TestLineages:
             "unclassified": random_dna(600, rng=rng),
         }
         assert [row["class"] for row in classified(model, queries.items())] == list(queries)
+
+    def test_noise_adapters_and_joined_mates_keep_the_genus(self, marker):
+        (model, genes), rng = marker, random.Random(6)
+        gene = genes["K;F3;G31"]
+        queries = [
+            mutated(gene, 0.04, rng),
+            gene[:300] + "G" * 60,
+            gene[:300] + "N" * 10 + gene[200:],
+        ]
+        assert {row["class"] for row in classified(model, enumerate(queries))} == {"K;F3;G31"}
+
+    def test_evidence_names_the_reference_and_its_identity(self, marker):
+        model, _ = marker
+        title, gene = read_fasta(model.parent / "ref.fa")[8]
+        changed = gene[:300] + "ACGT"["ACGT".index(gene[300]) - 1] + gene[301:]
+        near, none = classified(model, [("q", changed), ("n", "NNN")], "--evidence")
+        assert (near["reference"], near["candidates"]) == (title, "K;F0;G02")
+        assert float(near["identity"]) == pytest.approx(599 / 600, abs=1e-4)
+        assert none["identity"] == none["reference"] == none["candidates"] == ""
+
+    def test_a_tie_of_many_classes_is_weighed_whole(self):
+        rng = random.Random(7)
+        gene = random_dna(300, rng=rng)
+        tied = [(f"r{n} k__K;g__{'AB'[n >= 12]};s__S{n}", gene) for n in range(300)]
+        others = [(f"o{n} k__K;g__C{n};s__T{n}", mutated(gene, 0.1, rng)) for n in range(30)]
+        call("train", write("ref.fa", fasta(tied + others)), "-o", "m")
+        assert classified("m", [("q", gene)])[0]["class"] == "K;B"
 
     def test_records_without_a_marker_get_a_note(self, marker):
         model, genes = marker

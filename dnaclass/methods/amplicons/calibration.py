@@ -6,10 +6,10 @@ import numpy as np
 
 from dnaclass.io.texts import Texts
 from dnaclass.methods.amplicons.neighbours import IDENTITY, Neighbours, neighbours_of
-from dnaclass.methods.amplicons.ranks import DONE, PRIOR, Lineages, RankModel, options_at
+from dnaclass.methods.amplicons.ranks import DONE, PRIOR, PULL, Lineages, RankModel, options_at
 from dnaclass.methods.amplicons.reference import Library
 from dnaclass.methods.amplicons.search import NOBODY, Bars, shortlist
-from dnaclass.runtime.arrays import Flags, Floats, Ints, places_within, row_slices
+from dnaclass.runtime.arrays import Array, Flags, Floats, Ints, places_within, row_slices
 from dnaclass.runtime.process import progress
 from dnaclass.runtime.threads import ordered_map
 from dnaclass.stats.logistic import fit_choice
@@ -22,7 +22,6 @@ _NEW, _NEW_GENUS, _NEW_ABOVE = 0.4, 0.15, 0.25
 _KEPT = 0.1  # the very strain is among the references
 _MISLABELLED = 0.02  # Kozlov et al. 2016 found up to 2.5% of records so
 _NOISY, _MOST_ERRORS, _UNTRIMMED = 0.4, 0.07, 0.1
-_PULL = np.repeat([1.0, 4.0, 4.0, 4.0], PRIOR.shape[1])
 _FARTHEST, _SLACK = 0.002, 0.03  # a quantile of the pieces' identities, and a share of the bases
 
 
@@ -52,9 +51,6 @@ def calibrated(
     lengths, steps = known.library.lengths, known.lineages.steps
     count = np.clip(_PIECES_PER_RECORD * len(lengths), _LEAST_PIECES, _MOST_PIECES)
     count = min(count, int(2 * _MOST_BASES / lengths.mean()) + 1)
-    # Where many classes were cut to one size, being a record short would give the true one away.
-    of_size = np.bincount(sizes := known.lineages.sizes)
-    is_cut = of_size[sizes] > 2 * of_size[sizes - 1] + 1
 
     def cases(rows: slice) -> tuple[Floats, list[tuple[Floats, Floats, Ints, Flags]]]:
         rng = np.random.default_rng([seed, rows.start])
@@ -65,7 +61,7 @@ def calibrated(
         for rank in range(len(steps) - 1):
             parents, truth = steps[rank : rank + 2, labels]
             parents = np.where((truth < 0) | (truth == parents), DONE, parents)
-            shortened = np.where(is_short & ~is_cut[labels], truth, NOBODY)
+            shortened = np.where(is_short, truth, NOBODY)
             options = options_at(rank, parents, near, known.lineages, shortened)
             is_true = options.taxa == truth[options.rows]
             by_rank.append((options.terms, options.settings, options.rows + rows.start, is_true))
@@ -76,7 +72,7 @@ def calibrated(
     def fitted(rank: int) -> tuple[Floats, Floats]:
         terms, settings, rows, is_true = map(np.hstack, zip(*(p[rank] for p in parts), strict=True))
         products = (settings[:, None] * terms).reshape(PRIOR.size, -1).T
-        pull = _PULL * max(1, count / _PIECES_PER_RECORD / len(lengths)) ** 0.5
+        pull = PULL.ravel() * max(1, count / _PIECES_PER_RECORD / len(lengths)) ** 0.5
         return fit_choice(products, rows, is_true, PRIOR.ravel(), pull).reshape(
             PRIOR.shape
         ), settings
@@ -117,12 +113,18 @@ def _pieces(
         edges = np.flatnonzero(np.diff(lineages.steps[rank + 1, labels], prepend=-2, append=-2))
         after = np.searchsorted(edges, numbers[rows := is_new & (ranks == rank)], "right")
         rules[rows, 1:3] = np.column_stack([edges[after - 1], edges[after]])
-    if groups is not None:
+    # Where many classes were cut to one size, being a record short would give the true one away.
+    # So they all lose the record in one slot.
+    of_size = np.bincount(lineages.sizes)
+    is_cut = (of_size[lineages.sizes] > 2 * of_size[lineages.sizes - 1] + 1) & (lineages.sizes > 1)
+    if groups is None:
+        slots = places_within(np.diff(np.flatnonzero(np.diff(labels, prepend=-1, append=-1))))
+        groups, rules[:, 0] = np.where(is_cut[labels], slots, DONE), slots[numbers]
+    else:
         rules[:, 0], rules[:, 3] = groups[numbers], NOBODY
-    bars, whole = Bars(labels if groups is None else groups, rules), known.library.lengths[numbers]
-    sizes = (
-        _SHORTEST * (whole / _SHORTEST) ** np.minimum(rng.random(count) / (1 - _WHOLE), 1) ** 0.8
-    )
+    bars, whole = Bars(groups, rules), known.library.lengths[numbers]
+    power = np.minimum(rng.random(count) / (1 - _WHOLE), 1) ** 0.8  # fewer of the shortest
+    sizes: Array = _SHORTEST * (whole / _SHORTEST) ** power
     sizes = np.minimum(sizes.round().astype(np.int64), whole)
     codes = known.library.stretches(numbers, rng.integers(0, whole - sizes + 1), sizes)
 
@@ -137,7 +139,7 @@ def _pieces(
         (near.entries >> 1 == numbers[:, None]) & is_misfiled[:, None] & (near.labels >= 0)
     )
     near.labels[rows, places] = labels[old[rows - 1]]
-    return near, labels[numbers], ~is_new, ~is_new & ~is_kept
+    return near, labels[numbers], ~is_new, ~is_new & ~is_kept & ~is_cut[labels[numbers]]
 
 
 def _vary(codes: Texts, rows: Ints, others: Neighbours, rng: np.random.Generator) -> None:

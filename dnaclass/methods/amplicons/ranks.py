@@ -46,7 +46,7 @@ _TERMS = {
     "just behind": -0.7,
     "ahead": 0.7,  # of the rival
     "far ahead": 0.0,
-    "support": 0.7,  # the records that are about as close as the closest
+    "support": 1.0,  # the records that are about as close as the closest
     "size": 0.1,
     "scarcity": 0.0,
     "equal": 0.3,
@@ -57,6 +57,8 @@ _TERMS = {
 }
 _SETTINGS = 4
 PRIOR = np.vstack([list(_TERMS.values()), np.zeros((_SETTINGS - 1, len(_TERMS)))])
+# How firmly. Equally close records are votes: leaving one out would only teach the opposite.
+PULL = np.outer([1.0, 4.0, 4.0, 4.0], [1e4 if name == "support" else 1 for name in _TERMS])
 _USUAL_LENGTH, _USUAL_RATE = 300, 1 / 30  # these only centre the terms
 ANY, DONE = -1, -2  # in place of a parent
 _ROW, _TAXON, _PLACE, _BEST, _SECOND, _MEAN, _MOSAIC, _SUPPORT, _MEMBERS, _RIVAL, _LEAST = range(11)

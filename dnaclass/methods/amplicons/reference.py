@@ -123,7 +123,10 @@ def encoded(sequences: Texts, mates: Texts | None = None) -> Texts:
     second = sequences[:0] if mates is None else mates
     room = sequences.sizes + (0 if mates is None else mates.sizes + 1)
     codes = Texts.back_to_back(np.empty(room.sum(), np.uint8), room)
-    _encode(*(each for t in (codes, sequences, second) for each in (t.data, t.starts, t.ends)))  # type: ignore[call-arg]
+    _encode(
+        codes.data, codes.starts, codes.ends, sequences.data, sequences.starts, sequences.ends,
+        second.data, second.starts, second.ends,
+    )  # fmt: skip
     return codes
 
 

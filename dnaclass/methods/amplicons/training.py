@@ -106,7 +106,7 @@ def homologous_share(data: TrainingSet) -> float:
     ours, theirs = (sample.records.letters[order[places + step]] for step in (0, 1))
     library, numbers = Library.with_room_for(theirs.sizes), np.arange(len(places))
     library.put(numbers, theirs)
-    entries = 2 * numbers[:, None] + [0, 1]
+    entries = np.arange(2 * len(places)).reshape(-1, 2)
     near = neighbours_of(library, numbers, encoded(ours), Shortlist(entries, np.ones_like(entries)))
     least = np.maximum(_LEAST_EVIDENCE, _LEAST_EVIDENT_SHARE * np.minimum(ours.sizes, theirs.sizes))
     return float(np.mean(near.by_query[:, EVIDENCE] >= least)) if len(places) else 0.0

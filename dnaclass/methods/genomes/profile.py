@@ -156,7 +156,12 @@ class Sample(Pool[Abundances]):
         places = found.informative - len(mates) * (span - 2 * EDGE - BASES_PER_SEED)
         spacings = (places / SPACING_UNIT / np.maximum(hits, 1)).clip(1, _MOST_COUNTED) * (hits > 0)
         total = needed @ (copies * (found.informative > 0))
-        return sets, total, found.markers, np.column_stack([spacings, best]).astype(np.uint16)
+        return (
+            sets,
+            total,
+            found.markers,
+            np.column_stack([spacings, best, found.informative < _GENE]).astype(np.uint16),
+        )
 
     def add(self, measured: Any) -> None:
         sets, needed, markers, records = measured
@@ -254,7 +259,7 @@ class Sample(Pool[Abundances]):
 def _count_markers(markers: Ints, records: Array, tally: Array) -> int:
     """A mate that overlaps, or a PCR duplicate, is no second look at a marker.
 
-    `records` has each one's spacing, 0 if it is not to count, and best class.
+    `records` has each one's spacing, 0 if it is not to count, its best class, and if it is short.
     Returns the sum of the spacings that were counted.
     """
     total = 0
@@ -263,7 +268,7 @@ def _count_markers(markers: Ints, records: Array, tally: Array) -> int:
         row, record = tally[unsigned(markers[index, 0])], markers[index, 1]
         number, offset = record & _MOST_COUNTED, markers[index, 2] & _MOST_COUNTED
         own = records[unsigned(record)]
-        if row[COUNT] and row[OFFSET] == offset and row[RECORD] != number:
+        if own[2] and row[COUNT] and row[OFFSET] == offset and row[RECORD] != number:
             own[0] = 0
         if own[0] and not (row[COUNT] and row[RECORD] == number):
             row[COUNT] += row[COUNT] < _MOST_COUNTED
