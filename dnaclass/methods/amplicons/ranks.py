@@ -58,7 +58,8 @@ _TERMS = {
 _SETTINGS = 4
 PRIOR = np.vstack([list(_TERMS.values()), np.zeros((_SETTINGS - 1, len(_TERMS)))])
 # How firmly. Equally close records are votes: leaving one out would only teach the opposite.
-PULL = np.outer([1.0, 4.0, 4.0, 4.0], [1e4 if name == "support" else 1 for name in _TERMS])
+_FIRM = {"support": 1e4, "size": 50, "scarcity": 10}
+PULL = np.outer([1.0, 4.0, 4.0, 4.0], [_FIRM.get(name, 1) for name in _TERMS])
 _USUAL_LENGTH, _USUAL_RATE = 300, 1 / 30  # these only centre the terms
 ANY, DONE = -1, -2  # in place of a parent
 _ROW, _TAXON, _PLACE, _BEST, _SECOND, _MEAN, _MOSAIC, _SUPPORT, _MEMBERS, _RIVAL, _LEAST = range(11)
