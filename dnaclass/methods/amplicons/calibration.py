@@ -143,18 +143,19 @@ def _pieces(
 
 
 def _vary(codes: Texts, rows: Ints, others: Neighbours, rng: np.random.Generator) -> None:
-    """Make other members of these records' classes, which differ in the columns that vary.
+    """Make other members of these records' classes, which have some of their relatives' bases.
 
     On average they lie a tenth as far as the nearest other record does (Hebert et al. 2004).
     """
     identities = (others.by_place[..., IDENTITY] * (others.labels >= 0)).max(axis=1)
     sizes, owners = others.codes.sizes, np.repeat(np.arange(len(rows)), others.codes.sizes)
     changes = (1 - identities) * sizes * rng.exponential(0.1, len(rows))
-    rates = changes / np.maximum(np.bincount(owners, others.is_variable, len(rows)), 1)
-    is_changed = (others.is_variable > 0) & (rng.random(len(owners)) < rates[owners])
+    rates = changes / np.maximum(np.bincount(owners, others.alleles > 0, len(rows)), 1)
+    is_changed = (others.alleles > 0) & (rng.random(len(owners)) < rates[owners])
     places = codes.starts[rows][owners] + places_within(sizes)
     codes.data[places] = others.codes.data  # which may have been turned
-    _change(codes, places[is_changed], rng)
+    is_offered = others.alleles[is_changed, None] >> np.arange(4) & 1
+    codes.data[places[is_changed]] = 1 << (is_offered * rng.random(is_offered.shape)).argmax(axis=1)
 
 
 def _misread(codes: Texts, rng: np.random.Generator) -> Texts:

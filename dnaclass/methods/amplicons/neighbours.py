@@ -33,7 +33,7 @@ class Neighbours:
     by_query: Floats
     by_place: Floats  # (queries, PLACES, 3)
     spoilt: Bytes  # for each place, a flag for each of the codes
-    is_variable: Bytes  # a flag for each of the codes
+    alleles: Bytes  # for each of the codes, the other bases that the references have there
 
 
 def neighbours_of(library: Library, labels: Ints, codes: Texts, listed: Shortlist) -> Neighbours:
@@ -45,7 +45,7 @@ def neighbours_of(library: Library, labels: Ints, codes: Texts, listed: Shortlis
     )  # fmt: skip
     _compare_all(
         codes.data, codes.starts, codes.ends, marks, found.labels, found.by_query, found.by_place,
-        found.is_variable, np.empty((4, codes.sizes.max(initial=0) + SMEAR), np.uint8),
+        found.alleles, np.empty((4, codes.sizes.max(initial=0) + SMEAR), np.uint8),
     )  # fmt: skip
     return found
 
@@ -115,7 +115,7 @@ def _evidence(query: Bytes, marks: Bytes) -> int:
 
 
 @inlined
-def _columns(query: Bytes, anchor: Bytes, bases: Bytes, is_variable: Bytes, sums: Floats) -> None:
+def _columns(query: Bytes, anchor: Bytes, bases: Bytes, alleles: Bytes, sums: Floats) -> None:
     """From the union of all marks. Leaves 1 in `bases` where a difference is to count."""
     first, stop = 0, len(query)
     while not bases[first] & UNALIGNED - 1:
@@ -129,7 +129,7 @@ def _columns(query: Bytes, anchor: Bytes, bases: Bytes, is_variable: Bytes, sums
         is_inside = is_seen & (np.int32(at) >= np.int32(first)) & (np.int32(at) < np.int32(stop))
         varies = is_inside & ((column & np.uint8(column - 1) != 0) | (column == 0))
         is_private = is_inside & (column & code == 0)
-        bases[unsigned(at)], is_variable[unsigned(at)] = is_inside & ~is_private, varies
+        bases[unsigned(at)], alleles[unsigned(at)] = is_inside & ~is_private, column & ~code & 15
         span, clipped = np.int32(span + is_inside), np.int32(clipped + (is_seen & ~is_inside))
         variable, private = np.int32(variable + varies), np.int32(private + (is_private & varies))
         errors = np.int32(errors + (is_private & ~varies))
@@ -157,7 +157,7 @@ def _differences(
 @search_kernel
 def _compare_all(
     codes: Bytes, starts: Ints, ends: Ints, marks: Bytes, labels: Ints, by_query: Floats,
-    by_place: Floats, is_variable: Bytes, scratch: Bytes,
+    by_place: Floats, alleles: Bytes, scratch: Bytes,
 ) -> int:  # fmt: skip
     """Each reference's marks give way to its spoilt words."""
     for row in range(len(starts)):
@@ -174,7 +174,7 @@ def _compare_all(
             own = marks[place, start:]
             for at in range(size * (labels[row, place] != NOBODY)):
                 bases[unsigned(at)] |= own[unsigned(at)]
-        _columns(query, anchor, bases, is_variable[start:], sums)
+        _columns(query, anchor, bases, alleles[start:], sums)
         _differences(query, anchor, anchor, bases, flags)
         sums[EVIDENCE], anchors, span = (
             _evidence(query, anchor),
