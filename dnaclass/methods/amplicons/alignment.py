@@ -17,6 +17,7 @@ _WORD, _SEED = 8, 12  # bases that are looked up, and that must be equal
 _TABLE_BITS = 14
 # Scores count the bases of both sequences, so a match earns 2. Clipping costs as in BWA-MEM.
 _EDIT, _DROP, _CLIPPING, _LEAST_SCORE = 6, 30, 10, 36
+_LAG = 12  # a diagonal this far behind the leading one leaves the band
 _MOST_EDITS = 126  # in one go
 _NOWHERE = -(1 << 20)
 _BYTES = unsigned(0x0101010101010101)
@@ -81,17 +82,17 @@ def _extend(
     while not is_done and low <= high and edits < _MOST_EDITS:
         last, edits = fronts[unsigned(edits)], edits + 1
         last[low - 2] = last[low - 1] = last[high + 1] = last[high + 2] = _NOWHERE
-        front, low, high = fronts[unsigned(edits)], low - 1, high + 1
+        front, low, high, leader = fronts[unsigned(edits)], low - 1, high + 1, 0
         for column in range(low, high + 1):
             at, diagonal = unsigned(column), column - centre
             start = max(last[at] + 1, last[at - unsigned(1)], last[at + unsigned(1)] + 1)
             reach = front[at] = _slide(query, reference, start, diagonal)
             is_end = (reach >= size) | (reach + diagonal >= length)
-            score = 2 * reach + diagonal - _EDIT * edits + _CLIPPING * is_end - (diagonal != 0)
-            is_done |= is_end
-            if score > best:
-                best, best_edits, best_column = score, edits, column
-        floor = best - _DROP + _EDIT * edits + centre
+            score = 2 * reach + diagonal + _CLIPPING * is_end - (diagonal != 0)
+            is_done, leader = is_done | is_end, max(leader, score << 9 | column)
+        if (leader >> 9) - _EDIT * edits > best:
+            best, best_edits, best_column = (leader >> 9) - _EDIT * edits, edits, leader & 511
+        floor = max(best - _DROP + _EDIT * edits, (leader >> 9) - _LAG) + centre
         while low <= high and 2 * front[unsigned(low)] + low < floor:
             low += 1
         while low <= high and 2 * front[unsigned(high)] + high < floor:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.io.texts import Texts
-from dnaclass.methods.amplicons.neighbours import IDENTITY, Neighbours, neighbours_of
+from dnaclass.methods.amplicons.neighbours import Neighbours, neighbours_of
 from dnaclass.methods.amplicons.ranks import DONE, PRIOR, PULL, Lineages, RankModel, options_at
 from dnaclass.methods.amplicons.reference import Library
 from dnaclass.methods.amplicons.search import NOBODY, Bars, shortlist
@@ -18,10 +18,10 @@ _LEAST_PIECES, _MOST_PIECES, _MOST_BASES, _PIECES_PER_RECORD = 6_000, 50_000, 25
 _SHORTEST, _WHOLE = 60, 0.25  # bases, and the share of the pieces that is not cut
 # What is assumed of a sample: the share of its species or genera that is new, and of new taxa, the
 # share whose parent is new too.
-_NEW, _NEW_GENUS, _NEW_ABOVE = 0.4, 0.15, 0.25
-_KEPT = 0.1  # the very strain is among the references
-_MISLABELLED = 0.02  # Kozlov et al. 2016 found up to 2.5% of records so
-_NOISY, _MOST_ERRORS, _UNTRIMMED = 0.4, 0.07, 0.1
+_NEW, _NEW_GENUS, _NEW_ABOVE = 0.6, 0.15, 0.25
+_KEPT = 0.2  # the very strain is among the references
+_MISLABELLED = 0.025  # Kozlov et al. 2016 found up to 2.5% of records so
+_NOISY, _MOST_ERRORS, _UNTRIMMED = 0.5, 0.07, 0.1
 _FARTHEST, _SLACK = 0.002, 0.03  # a quantile of the pieces' identities, and a share of the bases
 
 
@@ -65,7 +65,7 @@ def calibrated(
             options = options_at(rank, parents, near, known.lineages, shortened)
             is_true = options.taxa == truth[options.rows]
             by_rank.append((options.terms, options.settings, options.rows + rows.start, is_true))
-        identities = (near.by_place[..., IDENTITY] * (near.labels >= 0)).max(axis=1)
+        identities = near.identities.max(axis=1)
         progress.done += len(labels)
         return identities[is_known | (not outlier_rate)], by_rank
 
@@ -98,7 +98,9 @@ def _pieces(
 ) -> tuple[Neighbours, Ints, Flags, Flags]:
     """Their neighbours and classes, whether those are known, and whether they lost a record."""
     labels, lineages = known.labels, known.lineages
-    is_new = rng.random(count) < (_NEW if has_species else _NEW_GENUS)
+    # A library of one record for each class is meant to be complete, and lacks half as much.
+    curated = np.count_nonzero(lineages.sizes == 1) / lineages.sizes.sum()
+    is_new = rng.random(count) < (_NEW if has_species else _NEW_GENUS) * (1 - curated / 2)
     # It is rare classes that turn out to be new.
     by_record, by_class = known.copies, known.copies / lineages.sizes[labels]
     new, old = (
@@ -131,10 +133,14 @@ def _pieces(
     is_alone, chance = lineages.sizes[labels[numbers]] == 1, rng.random(count)
     is_kept = ~is_new & (is_alone | (chance < _KEPT))
     kept = np.flatnonzero(is_kept)
-    _vary(codes, kept, known.near(Texts.concatenate([codes[kept]]), bars[kept]), rng)
-    rules[kept] = NOBODY
+    others = known.near(Texts.concatenate([codes[kept]]), bars[kept])
+    _vary(codes, kept, others, rng)
+    # A record that lies among another taxon's may be mislabelled, and must not vouch for itself.
+    nearest = others.labels[np.arange(len(kept)), others.identities.argmax(axis=1)]
+    is_kept[kept] = is_alone[kept] | np.equal(*lineages.steps[-2, [nearest, labels[numbers[kept]]]])
+    rules[is_kept] = NOBODY
     near = known.near(_misread(codes, rng), bars)
-    is_misfiled = ~is_new & ~is_alone & (chance < _MISLABELLED) & (known.copies[numbers] == 1)
+    is_misfiled = ~is_alone & (chance < _MISLABELLED * _KEPT) & (known.copies[numbers] == 1)
     rows, places = np.nonzero(
         (near.entries >> 1 == numbers[:, None]) & is_misfiled[:, None] & (near.labels >= 0)
     )
@@ -147,7 +153,7 @@ def _vary(codes: Texts, rows: Ints, others: Neighbours, rng: np.random.Generator
 
     On average they lie a tenth as far as the nearest other record does (Hebert et al. 2004).
     """
-    identities = (others.by_place[..., IDENTITY] * (others.labels >= 0)).max(axis=1)
+    identities = others.identities.max(axis=1)
     sizes, owners = others.codes.sizes, np.repeat(np.arange(len(rows)), others.codes.sizes)
     changes = (1 - identities) * sizes * rng.exponential(0.1, len(rows))
     rates = changes / np.maximum(np.bincount(owners, others.alleles > 0, len(rows)), 1)
@@ -167,7 +173,7 @@ def _misread(codes: Texts, rng: np.random.Generator) -> Texts:
     ]
     tails = rng.integers(0, codes.sizes // 3 + 1) * is_untrimmed
     _change(codes, (codes.ends - tails).repeat(tails) + places_within(tails), rng)
-    counts = rng.binomial(codes.sizes, _MOST_ERRORS * rng.random(len(codes)) ** 1.5 * is_noisy)
+    counts = rng.binomial(codes.sizes, _MOST_ERRORS * rng.random(len(codes)) ** 2 * is_noisy)
     places = rng.integers(codes.starts.repeat(counts), codes.ends.repeat(counts))
     before = codes.data.copy()
     _change(codes, places, rng)

@@ -35,6 +35,10 @@ class Neighbours:
     spoilt: Bytes  # for each place, a flag for each of the codes
     alleles: Bytes  # for each of the codes, the other bases that the references have there
 
+    @property
+    def identities(self) -> Floats:
+        return self.by_place[..., IDENTITY] * (self.labels >= 0)
+
 
 def neighbours_of(library: Library, labels: Ints, codes: Texts, listed: Shortlist) -> Neighbours:
     marks, entries = marks_of(library, codes, listed.entries), listed.entries

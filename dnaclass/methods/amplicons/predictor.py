@@ -114,7 +114,7 @@ class AmpliconPredictor(
                 count,
             )
             tied |= equals > 1
-        labels, identities = near.labels, near.by_place[..., IDENTITY] * (near.labels >= 0)
+        labels, identities = near.labels, near.identities
         chance = np.log(
             2.0 * self.library.lengths.sum() * np.maximum(near.codes.sizes, 1)
         ) / math.log(4)

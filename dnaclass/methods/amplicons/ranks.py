@@ -35,7 +35,6 @@ _TERMS = {
     "closest": -0.4,  # the distance to the taxon's closest reference
     "edits": -0.2,
     "second": -0.2,
-    "mean": -0.3,
     "mosaic": -0.4,  # counting only the words that none of its references has
     "rival": 0.3,  # the distance to the closest reference of another taxon
     "whole": 0.0,  # the closest and the rival, with the private differences
@@ -45,7 +44,6 @@ _TERMS = {
     "behind": -0.7,  # the closest of all, in standard errors
     "just behind": -0.7,
     "ahead": 0.7,  # of the rival
-    "far ahead": 0.0,
     "support": 1.0,  # the records that are about as close as the closest
     "size": 0.1,
     "scarcity": 0.0,
@@ -59,10 +57,10 @@ _SETTINGS = 4
 PRIOR = np.vstack([list(_TERMS.values()), np.zeros((_SETTINGS - 1, len(_TERMS)))])
 # How firmly. Equally close records are votes: leaving one out would only teach the opposite.
 _FIRM = {"support": 1e4, "size": 50, "scarcity": 10}
-PULL = np.outer([1.0, 4.0, 4.0, 4.0], [_FIRM.get(name, 1) for name in _TERMS])
+PULL = np.outer([1.0, 10.0, 10.0, 10.0], [_FIRM.get(name, 1) for name in _TERMS])
 _USUAL_LENGTH, _USUAL_RATE = 300, 1 / 30  # these only centre the terms
 ANY, DONE = -1, -2  # in place of a parent
-_ROW, _TAXON, _PLACE, _BEST, _SECOND, _MEAN, _MOSAIC, _SUPPORT, _MEMBERS, _RIVAL, _LEAST = range(11)
+_ROW, _TAXON, _PLACE, _BEST, _SECOND, _MOSAIC, _SUPPORT, _RIVAL, _LEAST = range(9)
 
 
 @dataclass
@@ -127,7 +125,7 @@ def options_at(
     due = query[ERRORS] * query[VARIABLE] / (span - query[VARIABLE] + 1)
     private, far = query[PRIVATE], best + span / 10
     rival, usual = np.minimum(table[_RIVAL], far), span * _USUAL_RATE + 1
-    distances = [best, edits, np.minimum(table[_SECOND], far), table[_MEAN], table[_MOSAIC], rival]
+    distances = [best, edits, np.minimum(table[_SECOND], far), table[_MOSAIC], rival]
     distances += [best + private + query[ERRORS], rival + private + query[ERRORS]]
     distances.append((edits + private - due).clip(0))
     behind, ahead = (best - least) / np.sqrt(least + 2), (rival - best).clip(0) / np.sqrt(best + 2)
@@ -139,7 +137,6 @@ def options_at(
         behind,
         np.minimum(behind, 1),
         np.log1p(ahead),
-        np.minimum(ahead * np.sqrt((best + 2) / (distances[-3] + 2)), 4),
         np.log(table[_SUPPORT]),
         np.log(sizes.clip(1), dtype=np.float32),
         1 / sizes.clip(1).astype(np.float32),
@@ -239,8 +236,6 @@ def _list_options(
                 option[_SUPPORT] += fading * copies[row, place]
             option[_BEST] = near
             option[_SECOND] = min(option[_SECOND], distance if copies[row, place] > 1 else far)
-            option[_MEMBERS] += 1
-            option[_MEAN] += (distance - option[_MEAN]) / option[_MEMBERS]
         for slot in range(first, count):
             option = table[slot]
             option[_MOSAIC] = min(option[_BEST], count_flags(by_all[slot - first, :size]) / SMEAR)

@@ -14,7 +14,7 @@ import numpy as np
 from dnaclass.io.stored import Paged, Stored
 from dnaclass.methods.genomes.index import SPECIES_IDENTITY
 from dnaclass.methods.genomes.syncmers import BASES_PER_SEED
-from dnaclass.runtime.arrays import Array, Floats, Ints, inlined
+from dnaclass.runtime.arrays import Array, Floats, Ints, inlined, prefetch
 from dnaclass.runtime.kernel import heavy_kernel
 from dnaclass.runtime.lazy import bundle
 
@@ -151,8 +151,11 @@ def _sum_up(
     """`_measured` names the sums. The counts of claimed markers go to the end of `counts`."""
     counts, spacings, bins, peaks = scratch[0], scratch[1], scratch[2], scratch[3]
     own, last, hits, seen = 0, len(markers), 0, 0
-    for marker in markers:
-        slot = min(int(np.int64(marker)), len(claims) - 1)
+    for index in range(len(markers)):
+        coming = int(np.int64(markers[min(index + 32, len(markers) - 1)]))
+        prefetch(tally, coming)
+        prefetch(claims, coming)
+        slot = min(int(np.int64(markers[index])), len(claims) - 1)
         if claims[slot]:
             last -= 1
             counts[last] = tally[slot, COUNT]
