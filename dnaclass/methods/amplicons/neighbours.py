@@ -41,9 +41,10 @@ class Neighbours:
 
 
 def neighbours_of(library: Library, labels: Ints, codes: Texts, listed: Shortlist) -> Neighbours:
-    marks, entries = marks_of(library, codes, listed.entries), listed.entries
+    marks = marks_of(library, codes, listed.entries)
+    entries, copies = (each[:, : max(2, len(marks))].copy() for each in vars(listed).values())
     found = Neighbours(
-        codes, entries, np.where(entries < 0, entries, labels[entries >> 1]), listed.copies,
+        codes, entries, np.where(entries < 0, entries, labels[entries >> 1]), copies,
         np.zeros((len(codes), CLIPPED + 1)), np.zeros((*entries.shape, IDENTITY + 1)), marks,
         np.zeros(len(codes.data), np.uint8),
     )  # fmt: skip
@@ -56,24 +57,25 @@ def neighbours_of(library: Library, labels: Ints, codes: Texts, listed: Shortlis
 
 @inlined
 def count_flags(flags: Bytes) -> int:
-    total = np.int32(0)
+    """In 16 bits, as elsewhere here, which makes the most of vector instructions."""
+    total = np.uint16(0)
     for at in range(len(flags)):
-        total = np.int32(total + flags[unsigned(at)])
-    return int(total)
+        total = np.uint16(total + flags[unsigned(at)])
+    return int(np.int64(total))
 
 
 @inlined
 def _overlap(query: Bytes, marks: Bytes, others: Bytes) -> tuple[int, int]:
     """The query's bases that align with both references, and those that equal the first's."""
-    aligned = equal = np.int32(0)
+    aligned = equal = np.uint16(0)
     for at in range(len(query)):
         code, mark = query[unsigned(at)], marks[unsigned(at)]
         is_aligned = (code != 0) & (mark & UNALIGNED - 1 != 0) & (others[unsigned(at)] != UNSEEN)
         aligned, equal = (
-            np.int32(aligned + is_aligned),
-            np.int32(equal + (is_aligned & (mark == code))),
+            np.uint16(aligned + is_aligned),
+            np.uint16(equal + (is_aligned & (mark == code))),
         )
-    return int(aligned), int(equal)
+    return int(np.int64(aligned)), int(np.int64(equal))
 
 
 @inlined
@@ -126,7 +128,7 @@ def _columns(query: Bytes, anchor: Bytes, bases: Bytes, alleles: Bytes, sums: Fl
         first += 1
     while not bases[stop - 1] & UNALIGNED - 1:
         stop -= 1
-    span = variable = private = errors = clipped = np.int32(0)
+    span = variable = private = errors = clipped = np.uint16(0)
     for at in range(len(query)):
         code, column = query[unsigned(at)], np.uint8(bases[unsigned(at)] & UNALIGNED - 1)
         is_seen = (code != 0) & (anchor[unsigned(at)] != UNSEEN)
@@ -134,9 +136,9 @@ def _columns(query: Bytes, anchor: Bytes, bases: Bytes, alleles: Bytes, sums: Fl
         varies = is_inside & ((column & np.uint8(column - 1) != 0) | (column == 0))
         is_private = is_inside & (column & code == 0)
         bases[unsigned(at)], alleles[unsigned(at)] = is_inside & ~is_private, column & ~code & 15
-        span, clipped = np.int32(span + is_inside), np.int32(clipped + (is_seen & ~is_inside))
-        variable, private = np.int32(variable + varies), np.int32(private + (is_private & varies))
-        errors = np.int32(errors + (is_private & ~varies))
+        span, clipped = np.uint16(span + is_inside), np.uint16(clipped + (is_seen & ~is_inside))
+        variable, private = np.uint16(variable + varies), np.uint16(private + (is_private & varies))
+        errors = np.uint16(errors + (is_private & ~varies))
     sums[SPAN], sums[VARIABLE], sums[PRIVATE] = span, variable, private
     sums[ERRORS], sums[CLIPPED] = errors, clipped
 
@@ -146,7 +148,7 @@ def _differences(
     query: Bytes, marks: Bytes, anchor: Bytes, counts: Bytes, flags: Bytes
 ) -> tuple[int, int]:
     """Where a reference is unseen, it borrows the anchor's. Returns how many of each that is."""
-    unseen = borrowed = np.int32(0)
+    unseen = borrowed = np.uint16(0)
     for at in range(len(query)):
         mark, is_counted = marks[unsigned(at)], counts[unsigned(at)] != 0
         is_unseen = is_counted & (mark == UNSEEN)
@@ -154,8 +156,11 @@ def _differences(
             (anchor[unsigned(at)] if is_unseen else mark) != query[unsigned(at)]
         )
         flags[unsigned(at)] = differs
-        unseen, borrowed = np.int32(unseen + is_unseen), np.int32(borrowed + (is_unseen & differs))
-    return int(unseen), int(borrowed)
+        unseen, borrowed = (
+            np.uint16(unseen + is_unseen),
+            np.uint16(borrowed + (is_unseen & differs)),
+        )
+    return int(np.int64(unseen)), int(np.int64(borrowed))
 
 
 @search_kernel

@@ -17,13 +17,13 @@ from dnaclass.methods.amplicons.calibration import References, calibrated
 from dnaclass.methods.amplicons.neighbours import DISTANCE, EVIDENCE, IDENTITY, SPAN, Neighbours
 from dnaclass.methods.amplicons.ranks import PRIOR, RankModel, descend
 from dnaclass.methods.amplicons.reference import WORD, Library, encoded
-from dnaclass.methods.amplicons.search import Bars
+from dnaclass.methods.amplicons.search import PLACES, Bars
 from dnaclass.runtime.arrays import Bytes, Floats, Ints, Rows
 from dnaclass.stats.calibration import NO_CLASS
 
 _BASES_AT_ONCE = 1 << 18  # so that their marks stay in the cache
 _WINDOWS_AT_ONCE = 100
-_LEAST_WINDOW = 2_000
+_LEAST_WINDOW, _LONGEST_WINDOW = 2_000, 16_000
 _LEAST_SHARE = 1e-12
 _DRAWN_WORD = 3
 _CHANCE_MARGIN = 9  # bases of evidence beyond what chance gives about once
@@ -141,7 +141,8 @@ class AmpliconPredictor(
 
         found = Predictions(nearest, by_rank[:, -1], tied, probabilities, None, is_outlier, by_rank)
         found.identity, found.reference = np.where(identity > 0, identity, np.nan), hit
-        found.candidates = candidates.__getitem__
+        widths = (0, 0), (0, PLACES - labels.shape[1])
+        found.candidates = lambda rows: np.pad(candidates[rows], widths, constant_values=NO_CLASS)
         return found, shares
 
     def reference_names(self, numbers: Ints) -> Texts:
@@ -150,7 +151,7 @@ class AmpliconPredictor(
 
     def _best_windows(self, sequences: Texts) -> Texts:
         """A record far longer than the references, such as a contig, counts where it fits best."""
-        size = max(_LEAST_WINDOW, 2 * int(self.library.lengths.max()))
+        size = int(np.clip(2 * self.library.lengths.max(), _LEAST_WINDOW, _LONGEST_WINDOW))
         long = np.flatnonzero(sequences.sizes > 2 * size)
         chosen = Texts(sequences.data, sequences.starts.copy(), sequences.ends.copy())
         best = np.full(len(sequences), -1.0)

@@ -59,6 +59,7 @@ PRIOR = np.vstack([list(_TERMS.values()), np.zeros((_SETTINGS - 1, len(_TERMS)))
 _FIRM = {"support": 1e4, "size": 50, "scarcity": 10}
 PULL = np.outer([1.0, 10.0, 10.0, 10.0], [_FIRM.get(name, 1) for name in _TERMS])
 _USUAL_LENGTH, _USUAL_RATE = 300, 1 / 30  # these only centre the terms
+_MOSAIC_RANKS = 2  # the lowest. Higher taxa hold every word between them
 ANY, DONE = -1, -2  # in place of a parent
 _ROW, _TAXON, _PLACE, _BEST, _SECOND, _MOSAIC, _SUPPORT, _RIVAL, _LEAST = range(9)
 
@@ -113,7 +114,7 @@ def options_at(
     table = np.empty((np.count_nonzero(near.labels >= 0), _LEAST + 1), np.float32)
     count = _list_options(
         codes.data, codes.starts, codes.ends, parents, steps[rank], steps[rank + 1], near.labels,
-        near.copies, near.by_place, near.spoilt,
+        near.copies, near.by_place, near.spoilt, rank + _MOSAIC_RANKS >= len(steps) - 1,
         np.empty((len(near.spoilt), codes.sizes.max(initial=0)), np.uint8), table,
     )  # fmt: skip
     table = table[:count].T.copy()
@@ -188,12 +189,12 @@ def descend(
 @search_kernel
 def _list_options(
     codes: Bytes, starts: Ints, ends: Ints, parents: Ints, above: Ints, taxa: Ints, labels: Ints,
-    copies: Ints, by_place: Floats, spoilt: Bytes, by_all: Bytes, table: Floats,
+    copies: Ints, by_place: Floats, spoilt: Bytes, has_mosaics: int, by_all: Bytes, table: Floats,
 ) -> int:  # fmt: skip
     """Records with no name at this rank are neither options nor rivals."""
     count = 0
     for row in range(len(starts)):
-        first, size, leader = count, ends[row] - starts[row], NOBODY
+        first, size, leader = count, (ends[row] - starts[row]) * has_mosaics, NOBODY
         least = closest = second = np.inf
         for place in range(len(spoilt) * (parents[row] != DONE)):
             label = labels[row, place]
@@ -226,7 +227,8 @@ def _list_options(
             for at in range(size):
                 common[unsigned(at)] &= own[unsigned(at)]
             near, far = min(distance, option[_BEST]), max(distance, option[_BEST])
-            fading = ((near + 2) / (far + 2)) ** 4
+            fading = (near + 2) * (near + 2) / ((far + 2) * (far + 2))
+            fading *= fading
             if distance < option[_BEST]:
                 option[_PLACE], option[_SUPPORT] = (
                     place,
