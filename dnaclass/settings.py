@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from os import PathLike
 from typing import TypeAlias
 
-from dnaclass.errors import UsageError
+from dnaclass.errors import UsageError, some
 
 UNCLASSIFIED = "unclassified"
 CHOICES = {
@@ -77,7 +77,8 @@ class TrainOptions(LabelOptions):
     missing: str = "error"
     folds: int | str | None = None
     holdout: float | None = None
-    groups: Path | None = None
+    groups: Path | Mapping[str, str] | None = None  # a table, or the group of each ID
+    positive: str | None = None
     keep_held_out: bool = False  # every record's held-out row, as for --cv-output
     outlier_rate: float | None = None
     seed: int = 0
@@ -164,6 +165,8 @@ class ClassifyOptions:
     method: str | None = None
     scores: bool = False
     probabilities: bool = False
+    log_odds: bool = False
+    positive: str | None = None
     evidence: bool = False
     rank: int | str | None = None
     min_confidence: float | None = None
@@ -198,6 +201,7 @@ class EvaluateOptions(LabelOptions):
     """How labelled records are scored."""
 
     method: str | None = None
+    positive: str | None = None
     min_confidence: float | None = None
     min_length: int = 0
     keep_outliers: bool = False
@@ -232,6 +236,12 @@ class ExplainOptions:
 
     def __post_init__(self) -> None:
         require(1 <= self.top <= MAX_TOP, f"--top must be from 1 to {MAX_TOP:,}")
+
+
+def check_positive(name: str | None, classes: Sequence[str]) -> None:
+    if name is not None:
+        require(len(classes) == 2, f"--positive needs two classes, not {len(classes):,}")
+        require(str(name) in classes, f"--positive takes one of {some(classes)}, not {name}")
 
 
 def _checked_rank(rank: int | str | None) -> int | str | None:

@@ -2,10 +2,11 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import logit
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -27,8 +28,10 @@ from dnaclass import api
 from dnaclass.errors import DnaclassError
 from dnaclass.io.sources import GIVEN_TABLE, Frame, cell_text, named_sequences
 from dnaclass.io.stream import Source
+from dnaclass.jobs.classify import Classification
+from dnaclass.learning.predictor import Predictions
 from dnaclass.runtime.arrays import Array, Floats
-from dnaclass.settings import UNCLASSIFIED, Lengths
+from dnaclass.settings import UNCLASSIFIED, ClassifyOptions, Lengths, TrainOptions
 
 _PLAIN = re.compile(r"-?[^\W_]+(?:[-. ][^\W_]+)*")
 _RESERVED = {"id", "class", "label", "unnamed: 0", UNCLASSIFIED}
@@ -43,7 +46,7 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     sorted labels and `model_` is the `dnaclass.Model`.
     """
 
-    auto: bool = False
+    auto: bool | None = None  # by default on sequences, unless other parameters name a model
     task: str | None = None
     k: Lengths = ()
     gapped: str | Sequence[str] = ()
@@ -64,7 +67,8 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     seed: int = 0
     threads: int | None = None
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Records with equal `groups` share a fold, wherever training holds records out."""
         options = self._options()
         if (sequences := _sequences_in(X)) is None:
             numbers, y = validate_data(self, X, y, dtype=np.float64)
@@ -72,11 +76,14 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         else:
             for stale in ("n_features_in_", "feature_names_in_"):
                 self.__dict__.pop(stale, None)
-            source, y = _source_of(sequences), column_or_1d(y, warn=True)
+            source, y = named_sequences(_ids(sequences), sequences), column_or_1d(y, warn=True)
             check_consistent_length(sequences, y)
         if y.dtype == object and not all(map(cell_text, y)):
             raise ValueError("y holds None, NaN or empty text, which are no labels.")
         check_classification_targets(y)
+        if groups is not None:
+            check_consistent_length(y, groups := column_or_1d(groups))
+            options["groups"] = dict(zip(_ids(groups), map(cell_text, groups), strict=True))
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("training needs two classes or more, but y has only one class.")
@@ -88,10 +95,12 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             check_consistent_length(names, self.prior)
             options["prior"] = dict(zip(names, self.prior, strict=True))
         with _as_value_errors():
+            if sequences is not None and self.auto is None:
+                options["auto"] = not TrainOptions(**options).names_a_model
             self.model_ = api.train(source, labels=[names[code] for code in codes], **options)
         # A class with no usable record is missing from the model.
         place_of = {name: place for place, name in enumerate(names)}
-        self._places = {name: place_of[name] for name in self.model_.classes}
+        self._places = np.array([place_of[name] for name in self.model_.classes])
         return self
 
     def _options(self) -> dict[str, Any]:
@@ -105,38 +114,46 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """The nearest class, which is never refused. With no data, it is the likeliest a priori."""
-        nearest = self._classify(X, probabilities=False)["nearest"].tolist()
-        usual = self._places[self.model_.classes[int(np.argmax(self.model_.priors))]]
-        return self.classes_[[self._places.get(name, usual) for name in nearest]]
+        nearest = self._predicted(X, lambda found: found.nearest)
+        nearest[nearest < 0] = np.argmax(self.model_.priors)
+        return self.classes_[self._places[nearest]]
 
     def predict_proba(self, X: Any) -> Floats:
         """Shape (records, classes), in the order of `classes_`. With no data, the priors."""
-        found = self._classify(X, probabilities=True)
-        known = np.column_stack([found[f"p_{name}"] for name in self._places])
-        known[np.isnan(known).any(axis=1)] = self.model_.priors
-        probabilities = np.zeros((len(known), len(self.classes_)))
-        probabilities[:, list(self._places.values())] = known
-        return probabilities
+        known = self._predicted(X, lambda found: found.probabilities(slice(None)))
+        return self._by_class(known, self.model_.priors, 0.0)
 
-    def _classify(self, X: Any, probabilities: bool) -> api.Table:
+    def decision_function(self, X: Any) -> Floats:
+        """Finite log-odds: of `classes_[1]` among two, else of shape (records, classes)."""
+        known = self._predicted(X, Predictions.log_odds)
+        odds = np.nan_to_num(self._by_class(known, logit(self.model_.priors), -np.inf))
+        return odds[:, 1] if len(self.classes_) == 2 else odds
+
+    def _by_class(self, known: Floats, without_data: Any, unlearnt: float) -> Floats:
+        known[np.isnan(known).any(axis=1)] = without_data
+        values = np.full((len(known), len(self.classes_)), unlearnt)
+        values[:, self._places] = known
+        return values
+
+    def _predicted(self, X: Any, value: Callable[[Predictions], Array]) -> Array:
         check_is_fitted(self, "model_")
         if hasattr(self, "n_features_in_"):
             source = self._table(validate_data(self, X, reset=False, dtype=np.float64))
         elif (sequences := _sequences_in(X)) is not None:
-            source = _source_of(sequences)
+            source = named_sequences(_ids(sequences), sequences)
         else:
             raise ValueError("this DnaClassifier was fitted on sequences, but X holds none.")
         with _as_value_errors():
-            return self.model_.classify(
-                source, probabilities=probabilities, keep_outliers=True, threads=self.threads
-            )
+            options = ClassifyOptions(probabilities=True, keep_outliers=True, threads=self.threads)
+            job = Classification(self.model_, options)
+            return np.concatenate([*job.stream([source], lambda calls: value(calls.predictions))])
 
     def _columns(self) -> list[str]:
         names = getattr(self, "feature_names_in_", [""] * self.n_features_in_)
         return _plain_names(list(names), "V")
 
     def _table(self, numbers: Floats) -> Source:
-        frame = Frame(self._columns(), list(numbers.T))
+        frame = Frame(self._columns(), list(numbers.T), _ids(numbers))
         return Source(GIVEN_TABLE, batches=frame.batches())
 
 
@@ -166,8 +183,8 @@ def _sequences_in(X: Any) -> list[Any] | None:
     return list(items) if is_letters or is_biopython else None
 
 
-def _source_of(sequences: list[Any]) -> Source:
-    return named_sequences([str(number + 1) for number in range(len(sequences))], sequences)
+def _ids(records: Sized) -> list[str]:
+    return [str(number + 1) for number in range(len(records))]
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from command import call, refusal
 from conftest import labelled_fasta, random_dna, reverse_complement, rows, write
+from sklearn.metrics import average_precision_score
 
 import dnaclass
 from dnaclass.io.batch import SequenceBatch
@@ -180,3 +181,25 @@ def test_rows_in_a_weaker_band_are_counted_and_pairs_get_their_own_calibration()
         write(mate, "".join(f">r\n{text[half]}\n" for text in texts))
     pairs = rows(call("classify", "--paired", "R1", "R2").stdout)
     assert np.mean([float(row["confidence"]) for row in pairs]) < 0.65
+
+
+def test_log_odds_and_auprc_speak_of_the_positive_class():
+    write("a.fa", labelled_fasta({"a": 0.55}, 20) + labelled_fasta({"b": 0.5}, 60, seed=1))
+    write("far.fa", f">x\n{'GC' * 90 + 'AT' * 10}\n>y\n{'GC' * 100}\n>z\nNN\n")
+    model = dnaclass.train("a.fa", method="lda")
+    found = model.classify("a.fa", log_odds=True, probabilities=True)
+    assert found["log_odds"] == pytest.approx(np.log(found["p_a"] / found["p_b"]))
+    for name, positive in ("a", None), ("b", "b"):
+        expected = average_precision_score(
+            np.repeat(["a", "b"], [20, 60]) == name, found[f"p_{name}"]
+        )
+        measures = model.evaluate("a.fa", positive=positive)
+        assert (measures["positive"], measures["auprc"]) == (name, pytest.approx(expected))
+    call("train", "a.fa", "--positive", "b")
+    x, y, z = (row["log_odds"] for row in rows(call("classify", "far.fa", "--log-odds").stdout))
+    assert float(y) < float(x) < 0 and not z
+    assert "one of a, b" in refusal("train", "a.fa", "--positive", "c", status=2)
+
+
+def test_log_odds_need_two_classes(queries):
+    assert "two classes" in refusal("classify", queries, "--log-odds", status=2)

@@ -1,12 +1,13 @@
 """DnaClassifier, by scikit-learn's own checks and beside its discriminants."""
 
 import pickle
+import random
 
 import numpy as np
 import pandas as pd
 import pytest
 from Bio import SeqIO
-from conftest import DATA
+from conftest import DATA, random_dna
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -78,3 +79,44 @@ def test_priors_in_order_and_no_warning_of_options_left_alone(caplog):
     assert not caplog.records
     fitted = DnaClassifier(method="lda", prior=[0.5, 0.3, 0.2]).fit(NUMBERS, SPECIES)
     assert list(fitted.model_.priors) == pytest.approx([0.5, 0.3, 0.2])
+
+
+def test_decisions_are_the_log_odds_of_scikit_learn():
+    ours, theirs = DnaClassifier(method="qda", estimator="mle"), QuadraticDiscriminantAnalysis()
+    pair = NUMBERS[:100], SPECIES[:100]
+    expected = theirs.fit(*pair).decision_function(NUMBERS)
+    assert ours.fit(*pair).decision_function(NUMBERS) == pytest.approx(expected)
+    logs = theirs.fit(NUMBERS, SPECIES).predict_log_proba(NUMBERS)
+    found = ours.fit(NUMBERS, SPECIES).decision_function(NUMBERS)
+    assert found[:, 0] == pytest.approx(logs[:, 0] - np.logaddexp(logs[:, 1], logs[:, 2]))
+
+
+@pytest.mark.parametrize("each", [1, 2, 10])
+def test_sequences_are_fitted_as_by_auto_however_few(each):
+    few = SEQUENCES[10 - each : 10 + each], LABELS[10 - each : 10 + each]
+    fitted = DnaClassifier().fit(*few)
+    assert not fitted.model_.is_forced_choice
+    odds = fitted.decision_function([*SEQUENCES, "NNN"])
+    assert odds[-1] == 0
+    assert (odds > 0).tolist() == (fitted.predict([*SEQUENCES, "NNN"]) == "B").tolist()
+
+
+def test_named_models_and_numbers_are_not_searched():
+    for named in {"k": 2}, {"method": "lda"}, {"auto": False}:
+        assert DnaClassifier(**named).fit(SEQUENCES, LABELS).model_.is_forced_choice
+    assert DnaClassifier().fit(NUMBERS, SPECIES).model_.is_forced_choice
+
+
+def test_groups_share_a_fold():
+    rng, donors = random.Random(0), np.repeat(np.arange(40), 5)
+    words = [random_dna(8, rng=rng) for _ in range(40)]
+    reads = ["".join(random_dna(15, rng=rng) + words[d] for _ in range(3)) for d in donors]
+    for X, model in (
+        (reads, DnaClassifier(k=8)),
+        (np.eye(40)[donors], DnaClassifier(method="euclid")),
+    ):
+        scores = [
+            model.fit(X, donors % 2, groups).model_.validation.scored[model.model_.primary].accuracy
+            for groups in (None, donors)
+        ]
+        assert scores[0] > 0.9 and scores[1] < 0.7

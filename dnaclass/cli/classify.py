@@ -20,6 +20,8 @@ from dnaclass.settings import ClassifyOptions, require
     shared.method,
     flag("--scores", help="Add each class's distance or posterior."),
     flag("--probabilities", help="Add each class's probability."),
+    flag("--log-odds", help="Of two classes: add the log-odds of the positive one."),
+    shared.positive,
     flag("--evidence", help="Amplicons: add the nearest reference, its identity, and any ties."),
     option("--split", type=FILE, metavar="DIR", help="Also write each class's records to a file."),
 )
@@ -76,7 +78,7 @@ def classify(
         not (split and (options.window or options.per_file)), "--split needs a row for each record"
     )
     sources, path = choose.sources_or_stdin(inputs), choose.model_path(model)
-    refuse_overlap([output or "-", summary, plot, report], [path, *(s.path for s in sources)])
+    refuse_overlap([output or "-", summary, plot, report], [path, *choose.paths_of(sources)])
     chosen = results.format_name(format, output, bool(options.window))
     fitted, name = choose.open_model(path)
     job, method = Classification(fitted, options), options.method or fitted.primary

@@ -53,7 +53,7 @@ def compare(
     from dnaclass.jobs.compare import Comparison, VoteCounts, query_sources
 
     sources, path = choose.sources_or_contest(inputs, contest, False), choose.model_path(model)
-    refuse_overlap([output or "-", plot, report], [path, *(source.path for source in sources)])
+    refuse_overlap([output or "-", plot, report], [path, *choose.paths_of(sources)])
     format = results.format_name(format, output)
     fitted, name = choose.open_model(path)
     if not (sources or model or fitted.provenance.is_contest):

@@ -22,7 +22,7 @@ _WORST = 15
     "Common", shared.model, shared.method, shared.output, shared.summary_format, shared.id_column
 )
 @shared.labelling
-@section(shared.LABELS, shared.taxonomy)
+@section(shared.LABELS, shared.taxonomy, shared.positive)
 @section("When not to answer", shared.min_confidence, shared.min_length, shared.keep_outliers)
 @shared.pictures
 @shared.general
@@ -46,7 +46,7 @@ def evaluate(
     options = EvaluateOptions(**shared.given(given))
     sources, path = choose.sources_or_stdin(inputs, labelled=True), choose.model_path(model)
     refuse_overlap(
-        [output or "-", plot, report], [path, given["labels"], *(s.path for s in sources)]
+        [output or "-", plot, report], [path, given["labels"], *choose.paths_of(sources)]
     )
     fitted, name = choose.open_model(path)
     terminal.inform(f"Evaluating {name}, method {options.method or fitted.primary}.")

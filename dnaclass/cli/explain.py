@@ -44,7 +44,7 @@ def explain(
     options = ExplainOptions(**shared.given(given))
     require(options.per_base or format != "bedgraph", "the bedgraph format needs --per-base")
     sources, path = choose.sources_or_stdin(inputs), choose.model_path(model)
-    refuse_overlap([output or "-", plot], [path, *(source.path for source in sources)])
+    refuse_overlap([output or "-", plot], [path, *choose.paths_of(sources)])
     chosen = results.format_name(format, output, more=["bedgraph"] * options.per_base)
     if options.per_base and not format and chosen in ("tsv", "table"):
         chosen = "bedgraph"

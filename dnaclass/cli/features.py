@@ -47,13 +47,13 @@ def features(
       dnaclass features -k 4 --strand both contigs.fa.gz -o tetramers.csv
     """
     from dnaclass.cli import results
-    from dnaclass.cli.inputs import sources_or_stdin
+    from dnaclass.cli.inputs import paths_of, sources_or_stdin
     from dnaclass.io.outputs import refuse_overlap
     from dnaclass.jobs.tabulate import Tabulation
 
     job, options = Tabulation(k, strand or "forward", threads), LabelOptions(**labelling)
     sources = sources_or_stdin(inputs, labelled=True)
-    refuse_overlap([output or "-"], [labelling["labels"], *(source.path for source in sources)])
+    refuse_overlap([output or "-"], [labelling["labels"], *paths_of(sources)])
     format = results.format_name(format, output)
     with terminal.progress_bar():
         job.keep_labels(sources, options)

@@ -35,7 +35,7 @@ def filter(inputs: tuple[str, ...], model: str | None, **given: Any) -> None:
     from dnaclass.io.outputs import refuse_overlap
 
     sources, path = choose.sources_or_stdin(inputs), choose.model_path(model)
-    refuse_overlap(outputs := given["output"] or ["-"], [path])
+    refuse_overlap(outputs := given["output"] or ["-"], [path, *choose.paths_of(sources)])
     fitted, name = choose.open_model(path)
     with terminal.progress_bar(not any(map(goes_to_terminal, outputs))):
         kept, dropped = fitted.filter(sources, **shared.given(given)).values()

@@ -39,6 +39,10 @@ def named_sources(inputs: Sequence[str], labelled: bool = False) -> list[Source]
     return expand_folders(sources)
 
 
+def paths_of(sources: Sequence[Source]) -> list[str | None]:
+    return [path for source in sources for path in (source.path, source.genome)]
+
+
 def sources_or_stdin(inputs: Sequence[str], labelled: bool = False) -> list[Source]:
     """On a terminal with no input, show the usage."""
     if inputs:

@@ -42,7 +42,7 @@ Decorator: TypeAlias = Callable[[Any], Any]
 FILE = click.Path(allow_dash=True, readable=False)  # the readers word their own errors
 ROW_FORMATS = ["table", "tsv", "csv", "jsonl", "json", "xlsx", "markdown", "latex"]
 LABELS = "Labels (default: NAME=PATH, class=A in headers, file names, or the field after the ID)"
-_READING = "Reading tables"
+_READING = "Reading tables and intervals"
 
 
 class _Method(click.types.StringParamType):
@@ -108,13 +108,13 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _reading_option(name: str, help: str) -> Callable[[str], Decorator]:
+def _reading_option(name: str, help: str, metavar: str = "NAME") -> Callable[[str], Decorator]:
     """Its value goes to the sources, past the command."""
 
     def keep(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
         context.meta.setdefault(_READING, {})[parameter.name] = value
 
-    return option(name, metavar="NAME", expose_value=False, callback=keep, help=help)
+    return option(name, metavar=metavar, expose_value=False, callback=keep, help=help)
 
 
 def reading_options() -> dict[str, Any]:
@@ -128,6 +128,7 @@ def inputs(command: Any) -> Any:
         _reading_option("--sequence-column", "Default: the one column that holds DNA."),
         _reading_option("--sheet", "Of a workbook. Default: the one with data."),
         _reading_option("--encoding", "Such as gbk or cp1252. Default: by the content."),
+        _reading_option("--genome", "Whose intervals a BED or narrowPeak input names.", "FASTA"),
     )(command)
     return click.argument("inputs", nargs=-1, type=FILE, metavar="[INPUT]...")(with_options)
 
@@ -163,6 +164,7 @@ rank = option(
 )
 no_header = flag("--no-header", help="Leave out the header row.")
 method = option("--method", type=METHOD, help="Default: the model's primary method.")
+positive = option("--positive", metavar="CLASS", help="Of two. Default: the rarer in training.")
 strand = choice("strand", "both: a sequence and its reverse complement get one answer.")
 id_column = option("--id-column", metavar="NAME", help="Default: id, else the rows' numbers.")
 min_confidence = option(

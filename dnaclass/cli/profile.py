@@ -66,7 +66,7 @@ def profile(
     options.classifying()  # bad usage comes before any waiting for input
     sources = (choose.named_sources if counts else choose.sources_or_stdin)(inputs, labelled=True)
     path = choose.model_path(model)
-    refuse_overlap([output or "-", plot, report], [path, counts, *(each.path for each in sources)])
+    refuse_overlap([output or "-", plot, report], [path, counts, *choose.paths_of(sources)])
     format = results.format_name(format, output, more=["kraken"])
     require(format != "kraken" or not options.wide, "--wide cannot go with the kraken format")
     fitted, name = choose.open_model(path)

@@ -37,7 +37,7 @@ _MOSTLY_MISSED = 0.5
     flag("--contest", help="Use the contest's A1-A20, even if input is piped in."),
 )
 @shared.labelling
-@section(shared.LABELS, shared.taxonomy)
+@section(shared.LABELS, shared.taxonomy, shared.positive)
 @section(
     "Records and features",
     option("--subset", type=FILE, help="Train only on the IDs listed in this file."),
@@ -109,7 +109,7 @@ def train(
     TrainOptions(**given)  # bad usage comes before any waiting for input
     sources, path = choose.sources_or_contest(inputs, contest, True), output or choose.DEFAULT_MODEL
     tables = [given.get(name) for name in ("labels", "groups", "subset")]
-    refuse_overlap([path, cv_output], [*tables, *(source.path for source in sources)])
+    refuse_overlap([path, cv_output], [*tables, *choose.paths_of(sources)])
     format = results.format_name(None, cv_output)
     if not sources:
         terminal.inform("Training on the contest's A1-A20. For your own: dnaclass train FILE")

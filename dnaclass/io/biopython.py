@@ -1,4 +1,4 @@
-"""Formats that Biopython parses (alignments, traces, GenBank, EMBL), and pysam (BAM, SAM)."""
+"""Formats that Biopython parses (alignments, traces, GenBank, EMBL), and pysam (BAM, SAM, BED)."""
 
 import contextlib
 import io
@@ -8,14 +8,15 @@ import threading
 import warnings
 from collections.abc import Iterator
 from itertools import chain, count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dnaclass.errors import DnaclassError, clipped
+from dnaclass.errors import DnaclassError, clipped, some
 from dnaclass.io.batch import SequenceBatch
 from dnaclass.io.outputs import file_stem
-from dnaclass.io.stream import Stream
+from dnaclass.io.stream import ChunkFile, Source, Stream, compression_of, is_bgzf, reading
 from dnaclass.io.texts import Texts, decode, encode
 from dnaclass.runtime.arrays import Bytes
 from dnaclass.runtime.lazy import regex
@@ -219,3 +220,70 @@ def sam_to_fastq(stream: Stream) -> Iterator[bytes]:
         faults.insert(0, _refusal(f"{stream.name}, record {done + 1}", cause))
     if faults:
         raise faults[0]
+
+
+_NO_INTERVAL = rb"(?:#|(?:track|browser)\s|[ \t\r]*\n)"
+_INTERVAL = rb"([^\s>@]\S*)[ \t]+(\d{1,18})[ \t]+(\d{1,18})(?!\S)"
+_BED_START = regex(rb"(?:(?=%b).*\n)*+%b" % (_NO_INTERVAL, _INTERVAL))
+# A table of counts may start alike, so it takes a track line, a chromosome's name or a strand.
+_BED_SIGNS = regex(rb"(?m)^(?:track |browser |chr[\dIVXYM]|N[CTWZ]_|(?:\S+\t){5}[-+]\s)")
+_BED_NAME = regex(r"(?i)\.(bed|(narrow|broad)peak)(\.\w+)?$")
+_COMPLEMENT = bytes.maketrans(b"ACGTURYKMBDHVacgturykmbdhv", b"TGCAAYRMKVHDBtgcaayrmkvhdb")
+
+
+def is_bed(source: Source, head: bytes) -> bool:
+    first, is_said = _BED_START.match(head), source.genome or _BED_NAME.search(source.path)
+    return bool(first and (is_said or (int(first[2]) <= int(first[3]) and _BED_SIGNS.search(head))))
+
+
+def bed_to_fasta(stream: Stream, genome: str | None) -> Iterator[bytes]:
+    """With the IDs of `bedtools getfasta -s`, and after each the interval's own name."""
+    if not genome:
+        raise DnaclassError(
+            f"{stream.name} holds BED intervals. Name their genome with --genome FASTA, or, if "
+            "these are measurements, add a header row."
+        )
+    with _indexed(genome) as fasta:
+        sizes = dict(zip(fasta.references, fasta.lengths, strict=True))
+        for number, line in enumerate(io.BufferedReader(ChunkFile(stream.chunks())), 1):
+            if re.match(_NO_INTERVAL, line + b"\n"):
+                continue
+            place, found = f"{stream.name}, line {number}", re.match(_INTERVAL, line)
+            if not found or (start := int(found[2])) > (end := int(found[3])):
+                raise DnaclassError(f"{place}: BED needs a chromosome, a start and a later end.")
+            span = b"%b:%d-%d" % (found[1], start, end)
+            if end > sizes.get(chromosome := decode(found[1]), -1):
+                has = f"{sizes[chromosome]:,} bases of it" if chromosome in sizes else some(sizes)
+                raise DnaclassError(
+                    f"{place}: {genome} lacks {clipped(decode(span))}; it has {has}."
+                )
+            fields = line.rstrip().split(b"\t" if b"\t" in line else None)
+            name, _, strand = [*fields, b"", b"", b""][3:6]
+            letters = encode(fasta.fetch(chromosome, start, end))
+            letters = letters.translate(_COMPLEMENT)[::-1] if strand == b"-" else letters
+            mark = b"(%b)" % strand * (strand in (b"+", b"-")) + b" %b" % name * (name != b".")
+            yield b">%b%b\n%b\n" % (span, mark.rstrip(), letters)
+
+
+@contextlib.contextmanager
+def _indexed(genome: str) -> Iterator[Any]:
+    """htslib keeps its index beside the name that it opens, and trusts a stale one."""
+    import tempfile
+
+    import pysam
+
+    with reading(genome), open(path := Path(genome).absolute(), "rb") as file:
+        head = file.read(64)
+    indexes = [Path(f"{path}.{ending}") for ending in ("fai", "gzi")[: 1 + is_bgzf(head)]]
+    fresh = [each.stat().st_mtime >= path.stat().st_mtime for each in indexes if each.exists()]
+    in_place = sum(fresh) == len(indexes) or (not fresh and os.access(path.parent, os.W_OK))
+    if compression_of(head) and not is_bgzf(head):
+        raise DnaclassError(f"{genome} cannot be indexed. Unpack it, or recompress it with bgzip.")
+    pysam.set_verbosity(0)
+    with tempfile.TemporaryDirectory() as folder:
+        (link := Path(folder, "genome")).symlink_to(path)
+        try:
+            with pysam.FastaFile(str(path if in_place else link)) as fasta:
+                yield fasta
+        except (OSError, ValueError):
+            raise _refusal(genome, "it is no FASTA with even lines, or its index is bad") from None

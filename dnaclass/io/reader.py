@@ -13,7 +13,9 @@ from dnaclass.io import stream as streams
 from dnaclass.io.batch import Batch, SequenceBatch
 from dnaclass.io.biopython import (
     SAM_START,
+    bed_to_fasta,
     biopython_format,
+    is_bed,
     read_flatfile,
     read_whole,
     sam_to_fastq,
@@ -121,6 +123,8 @@ def _batches(source: Source, given: Stream) -> tuple[Iterator[Batch], str]:
         return iter(()), empty
     if format := biopython_format(stream.head):
         return read_whole(stream, format), empty
+    if is_bed(source, stream.head):
+        return _fasta_batches(stream.name, bed_to_fasta(stream, source.genome)), empty
     if source.folder is not None and is_bare(stream.head):
         record = bare_record(source, source.path, b"".join(stream.chunks()))
         return _bare_batch(source, [record]), empty
@@ -132,6 +136,8 @@ def _batches(source: Source, given: Stream) -> tuple[Iterator[Batch], str]:
         if source.sequence_column:
             log.warning(f"--sequence-column has no effect on {source.name}, which is no table.")
         return _sequence_batches(stream, first, above), empty
+    if source.genome and not layout.sequence_columns:  # its error names the line at fault
+        return _fasta_batches(stream.name, bed_to_fasta(stream, source.genome)), empty
     if source.sheet and not given.head.startswith(_ZIP):
         log.warning(f"--sheet has no effect on {source.name}, which is no workbook.")
     if stream is given and not (stream.head_is_all and stream.head.isascii()):
@@ -169,8 +175,11 @@ def _sequence_batches(
         return read_flatfile(stream, first.start("flat"))
     if first["fastx"]:
         return read_fastx(stream, first.start("fastx"))
-    fasta = numbered_to_fasta(stream.chunks(first.start("numbered")))
-    stream = Stream.of_chunks(stream.name, fasta)
+    return _fasta_batches(stream.name, numbered_to_fasta(stream.chunks(first.start("numbered"))))
+
+
+def _fasta_batches(name: str, fasta: Iterator[bytes]) -> Iterator[Batch]:
+    stream = Stream.of_chunks(name, fasta)
     return read_fastx(stream, stream.head.index(b">")) if b">" in stream.head else iter(())
 
 

@@ -53,11 +53,12 @@ Inputs: TypeAlias = Input | Iterable[Any] | Mapping[Any, Any]
 
 @dataclass(kw_only=True)
 class ReadOptions:
-    """What a table leaves unclear. The fields are the command line's options."""
+    """What an input leaves unclear. The fields are the command line's options."""
 
     sequence_column: str | None = None
     encoding: str | None = None
     sheet: str | int | None = None
+    genome: str | os.PathLike[str] | None = None
 
 
 def as_sources(

@@ -38,6 +38,7 @@ class Source:
     encoding: str | None = None
     sheet: str | None = None
     sequence_column: str | None = None
+    genome: str | None = None  # the FASTA file whose intervals it names
     folder: str | None = None  # in which it was found
     folder_class: str | None = None  # "" where the folder's name is no class, such as `train`
     organism: tuple[str, str] | None = None  # its name and taxid, from NCBI's assembly report
@@ -56,7 +57,7 @@ class Source:
         return Source(path, encoding=self.encoding, sheet=None if is_workbook else self.sheet)
 
 
-class _ChunkFile(io.RawIOBase):
+class ChunkFile(io.RawIOBase):
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks, self._rest = filter(None, chunks), memoryview(b"")
 
@@ -83,7 +84,7 @@ class Stream:
 
     @classmethod
     def of_chunks(cls, name: str, chunks: Iterator[bytes]) -> "Stream":
-        return cls(name, _ChunkFile(chunks))
+        return cls(name, ChunkFile(chunks))
 
     def chunks(self, start: int = 0) -> Iterator[bytes]:
         """The bytes from head[start] on, for another stream to be made of them."""
@@ -182,7 +183,7 @@ def open_stream(source: Source) -> Iterator[Stream]:
             if kind in ("bz2", "xz"):
                 stream = Stream.of_chunks(source.name, unpacked(chunks, kind))
             elif kind:
-                packed = io.BufferedReader(_ChunkFile(chunks))
+                packed = io.BufferedReader(ChunkFile(chunks))
                 stream = Stream(source.name, stack.enter_context(opened(packed, kind)))
         yield stream
 

@@ -150,7 +150,8 @@ def row_layout(
     if format not in ("qiime", "ranks", "kraken"):
         return RowLayout(_usual_fields(model, options, sources))
     extras = options.window or options.scores or options.probabilities or options.with_filename
-    require(not (extras or options.evidence), f"--format {format} has no room for more columns")
+    extras = extras or options.evidence or options.log_odds
+    require(not extras, f"--format {format} has no room for more columns")
     if format == "kraken":
         require(not options.per_file, "--format kraken has a row for each read, not --per-file")
         return RowLayout(_kraken_fields(model, options.paired))
@@ -160,7 +161,7 @@ def row_layout(
 def _usual_fields(
     model: FittedModel, options: ClassifyOptions, sources: Sequence[Source]
 ) -> list[_Field]:
-    taxonomy = model.taxonomy
+    taxonomy, positive = model.taxonomy, model.positive(options.positive)
     fields: list[_Field] = [(Column.text("id"), lambda calls: calls.ids)]
     if options.window:
         fields.append((Column.integer("start"), lambda calls: calls.spans[0]))
@@ -178,6 +179,10 @@ def _usual_fields(
         fields.append(_numbers("score", model.classes, Predictions.scores))
     if options.probabilities:
         fields.append(_numbers("p", model.classes, lambda found: found.probabilities(slice(None))))
+    if options.log_odds:
+        require(len(model.classes) == 2, "--log-odds needs two classes; try --probabilities")
+        column = Column.reals(["log_odds"], SCORE_DIGITS)
+        fields.append((column, lambda calls: calls.predictions.log_odds()[:, positive].copy()))
     if options.evidence:
         fields += _evidence_fields(model, model.predictor(options.method))
     if options.with_filename:

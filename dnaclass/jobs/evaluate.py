@@ -103,8 +103,8 @@ class Judged:
 class Evaluation:
     """Counts that grow batch by batch. `names` are the model's classes, then labels it lacks."""
 
-    def __init__(self, model: FittedModel, method: str) -> None:
-        self.model, self.method = model, method
+    def __init__(self, model: FittedModel, method: str, positive: str | None = None) -> None:
+        self.model, self.method, self.positive = model, method, model.positive(positive)
         self.names = list(model.classes)
         self.confusion: Counter[tuple[int, int]] = Counter()  # by label and nearest; -1 is no data
         self.unclassified = 0
@@ -141,12 +141,11 @@ class Evaluation:
 
     @lazy
     def curves(self) -> dict[int, Curve]:
-        """Of each class that occurs against the rest or, with two classes, of the second."""
+        """Of each class that occurs against the rest or, with two classes, of the positive one."""
         _, labels, probabilities = map(np.concatenate, zip(*self._ranked, strict=True))
         sizes = np.bincount(labels, minlength=len(self.model.classes))[: len(self.model.classes)]
         present = np.flatnonzero((sizes > 0) & (sizes < len(labels))).tolist()
-        if len(sizes) == 2 and sizes.sum() == len(labels):
-            present = present[1:]  # the second class is the positive one, as 1 is beside 0
+        present = [c for c in present if len(sizes) != 2 or c == self.positive]
         return {c: Curve.of(np.nan_to_num(probabilities[:, c]), labels == c) for c in present}
 
     @property
@@ -175,6 +174,7 @@ class Evaluation:
             "balanced_accuracy": agreement.balanced_accuracy,
             "mcc": agreement.mcc,
             "macro_f1": agreement.macro_f1,
+            "positive": names[self.positive] if len(self.model.classes) == 2 else None,
             "auroc": _mean([curve.auroc for curve in self.curves.values()]),
             "auprc": _mean([curve.auprc for curve in self.curves.values()]),
             "baseline": agreement.baseline,
@@ -204,7 +204,7 @@ def _or_none(value: float) -> float | None:
 def evaluate(model: FittedModel, sources: Sequence[Source], options: EvaluateOptions) -> Evaluation:
     """Labels are cut at the rank, and sought in the column, that training used."""
     classification = Classification(model, options.classifying())
-    evaluation = Evaluation(model, classification.method)
+    evaluation = Evaluation(model, classification.method, options.positive)
     trained = model.provenance.options
     labelling = replace(options, rank=options.rank or trained.get("rank"))
     labeller = Labeller(
@@ -298,6 +298,7 @@ def measure_tables(found: dict[str, Any]) -> Iterator[Table]:
         ["balanced accuracy", percent(found["balanced_accuracy"])],
         ["MCC", f"{found['mcc']:.4f}"],
         ["macro-F1", f"{found['macro_f1']:.4f}"],
+        *[["positive class", found["positive"]]] * bool(found["positive"]),
         *([name.upper(), f"{found[name]:.4f}"] for name in ("auroc", "auprc") if found[name]),
         ["unclassified", percent(found["unclassified"])],
         ["calibration error", f"{found['calibration_error']:.4f}"],

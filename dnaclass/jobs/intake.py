@@ -1,7 +1,7 @@
 """Read the training input once: label it, check it and spool its whole records."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os.path import isfile
 
@@ -42,8 +42,10 @@ class Intake:
         self._groups: dict[str, int] = {}
         if options.groups:
             codes = {"": -1}
-            for name, group in read_id_table(beside(sources, options.groups), GROUP_NAMES).items():
-                self._groups[name] = codes.setdefault(group.strip(), len(codes))
+            if not isinstance(table := options.groups, Mapping):
+                table = read_id_table(beside(sources, table), GROUP_NAMES)
+            for name, group in table.items():
+                self._groups[str(name)] = codes.setdefault(str(group).strip(), len(codes))
         self.group_index = GroupIndex(is_bounded=not (options.groups or options.folds == "loo"))
         self.notes: list[Note] = []
         self.fingerprints = self._counts = np.empty(0, np.int64)
@@ -162,9 +164,7 @@ class Intake:
                 * self.has_sequences
             )
         if self._groups and self._ungrouped == counts.sum():
-            raise DnaclassError(
-                f"no record has an ID from {options.groups} ({some(self._groups, 3)})."
-            )
+            raise DnaclassError(f"no record has an ID from --groups ({some(self._groups, 3)}).")
         class_order = np.zeros(len(names), np.int64)
         class_order[present] = np.arange(len(present))
         assert self._space

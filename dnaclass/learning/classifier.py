@@ -115,6 +115,7 @@ class LengthBin(Stored, tag="length-bin", keys="least scorer softmax posteriors 
         found = Predictions(
             *self.softmax.decide(costs, lengths),
             lambda rows: self.softmax.probabilities(costs[rows], lengths[rows]),
+            logits=lambda rows: -costs[rows] * self.softmax.at(lengths[rows])[:, None],
         )
         if not self.gives_posteriors:
             found.distances = lambda rows: np.sqrt(np.maximum(costs[rows], 0))

@@ -36,9 +36,19 @@ class Predictions:
     reference: Ints | None = None
     identity: Floats | None = None
     candidates: ByClass | None = None  # a padded list of the classes that are at least as close
+    logits: ByClass | None = None  # log probabilities but for a constant, before any smoothing
 
     def scores(self) -> Floats:
         return (self.distances or self.probabilities)(slice(None))
+
+    def log_odds(self) -> Floats:
+        """Of each class against the rest, which are summed apart so that nothing saturates."""
+        logits = self.logits or (lambda rows: np.log(self.probabilities(rows).clip(1e-300)))
+        padded = np.pad(logits(slice(None)), ((0, 0), (1, 1)), constant_values=-np.inf)
+        with np.errstate(invalid="ignore"):  # NaN stands for no data
+            before = np.logaddexp.accumulate(padded[:, :-2], axis=1)
+            after = np.logaddexp.accumulate(padded[:, :1:-1], axis=1)[:, ::-1]
+            return np.asarray(padded[:, 1:-1] - np.logaddexp(before, after))
 
     def __getitem__(self, rows: Ints) -> "Predictions":
         def taken(value: Any) -> Any:
@@ -49,7 +59,7 @@ class Predictions:
     def detached(self) -> "Predictions":
         """Of a few records, holding nothing of the batch that they came from."""
         probabilities = self.probabilities(slice(None)).__getitem__
-        return replace(self, probabilities=probabilities, candidates=None)
+        return replace(self, probabilities=probabilities, candidates=None, logits=None)
 
     @staticmethod
     def merged(parts: Sequence["Predictions"], rows: Sequence[Any]) -> "Predictions":

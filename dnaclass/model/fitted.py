@@ -20,7 +20,7 @@ from dnaclass.learning.outliers import STATISTICS, OutlierTest
 from dnaclass.learning.predictor import Predictor
 from dnaclass.runtime.arrays import Ints
 from dnaclass.runtime.lazy import bundle, lazy
-from dnaclass.settings import LabelOptions, Path
+from dnaclass.settings import LabelOptions, Path, check_positive
 from dnaclass.stats.plane import Plane
 from dnaclass.taxonomy.tree import Taxonomy
 
@@ -83,6 +83,13 @@ class FittedModel(Stored, tag="model", keys=_KEYS):
     def drawn(self) -> Predictor:
         """What `plane` was drawn by: the first method, which is a dense one if there is any."""
         return next(iter(self.predictors.values()))
+
+    def positive(self, name: str | None) -> int:
+        """Which of two classes: that named here or in training, else the rarer, else the last."""
+        name = self.provenance.options.get("positive") if name is None else name
+        check_positive(name, self.classes)
+        is_first_rarer = self.sizes[0] < self.sizes[-1]
+        return int(not is_first_rarer) if name is None else self.classes.index(str(name))
 
     def predictor(self, method: str | None) -> Predictor:
         method = method or self.primary
