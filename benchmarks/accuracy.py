@@ -4,7 +4,7 @@ import argparse
 import statistics
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,12 +21,12 @@ from benchmarks.sources import published
 
 COLUMNS = ("Set", "Accuracy", "MCC", "ECE", "Records", "Training", "Peers", "Target", "Aim")
 LEGEND = """
-Accuracy and MCC are those of `nearest`, times 100. Targets are for accuracy, and for the mean MCC
-of the GUE tasks, which are 5 of that benchmark's 28, all on short sequences. ECE is the expected
+Accuracy and MCC are those of `nearest`, times 100. Targets and peers' scores are accuracy, but MCC
+for the GUE tasks, which are 5 of that benchmark's 28, all on short sequences. ECE is the expected
 calibration error in ten bins. Training gives the time and peak memory of the costliest fit.
 """
 GUE_TASKS = ["prom_core_all", "prom_core_tata", "prom_300_tata", "human_tf_0", "mouse_tf_0"]
-GUE_TARGET, GUE_AIM = 71, 74
+GUE_TARGET, GUE_AIM = 74.3, 76
 
 Split = tuple[Path, Path]  # Training file, test file.
 
@@ -38,6 +38,7 @@ class Task:
     target: float | None = None  # With none, the peers set it.
     aim: float | None = None
     peers: Sequence[Peer] = ()
+    measure: Callable[[Calls], float] = accuracy  # For the target, and the peers' scores.
 
 
 def cross_validation(path: Path, folds: int) -> Iterator[Split]:
@@ -106,8 +107,9 @@ def dnaclass_calls(task: Task) -> tuple[Calls, list[Cost]]:
 
 
 def peer_calls(peer: Peer, task: Task) -> Calls:
-    [(_, test)] = task.splits()
-    called = dict(peer.call(line.split("\t")) for line in output_lines(peer.command(test)))
+    [(training, test)] = task.splits()
+    command = peer.command(training, test) if peer.trains else peer.command(test)
+    called = dict(peer.call(line.split("\t")) for line in output_lines(command))
     records = list(read_labelled(test))
     if missing := sum(record.id not in called for record in records):
         raise CommandError(f"{task.name}: {peer.name} gave no row for {missing} records")
@@ -123,7 +125,7 @@ def score_peers(task: Task, report: Report, cells: dict[str, str]) -> list[float
         add_entry(cells, "Peers", peer.name)
         with report.attempt(cells, "Peers"):
             calls = peer_calls(peer, task)
-            scores.append(100 * accuracy(calls))
+            scores.append(100 * task.measure(calls))
             cells["Peers"] += f" {scores[-1]:.1f}"
             if unanswered := np.mean(calls.called == ""):
                 cells["Peers"] += f" ({100 * unanswered:.1f} unclassified)"
@@ -136,11 +138,11 @@ def score_task(task: Task, options: argparse.Namespace, report: Report) -> Calls
     with report.row(task.name) as cells:
         peer_scores = [] if options.no_peers else score_peers(task, report, cells)
         calls, costs = dnaclass_calls(task)
-        score = 100 * accuracy(calls)
+        score = 100 * task.measure(calls)
         seconds, megabytes = np.max(costs, axis=0)
         cells.update(
             goal_cells(score, task.target, task.aim),
-            Accuracy=f"{score:.1f}",
+            Accuracy=f"{100 * accuracy(calls):.1f}",
             MCC=f"{100 * mcc(calls):.1f}",
             ECE=f"{calibration_error(calls):.3f}",
             Records=f"{len(calls.truth):,}",
@@ -164,7 +166,10 @@ def main() -> None:
     if options.dev:
         print("\nThe GUE tasks are scored on their development splits. No other set has one.")
     report.table(*COLUMNS)
-    gue = [published_task(f"gue_{name}", options.dev) for name in GUE_TASKS]
+    gue = [
+        replace(published_task(f"gue_{name}", options.dev), peers=[peers.KMER_SVM], measure=mcc)
+        for name in GUE_TASKS
+    ]
     results = score_tasks(gue, options, report)
     if len(results) == len(gue):
         with report.row("mean of the five GUE tasks") as cells:

@@ -34,6 +34,7 @@ class Peer(NamedTuple):
     command: Callable[..., Command]
     # Classifiers only: the ID and class (empty for none) in a line's tab-separated fields.
     call: Callable[[list[str]], tuple[str, str]] | None = None
+    trains: bool = False  # Its command takes the training file before the test file.
 
 
 def seqkit(job: str, *arguments: str | Path) -> Command:
@@ -54,10 +55,14 @@ def decompress(path: Path) -> Command:
     return (sys.executable, SCRIPTS / "decompress.py", path)
 
 
-def scikit_learn(job: str, model: Path, path: Path) -> Command:
+def sklearn_script(name: str, *arguments: str | int | Path) -> Command:
     if not importlib.util.find_spec("sklearn"):
         raise MissingError("sklearn is absent (pip install scikit-learn)")
-    return (sys.executable, SCRIPTS / "kmer_lda.py", job, model, path)
+    return (sys.executable, SCRIPTS / name, *arguments)
+
+
+def scikit_learn(job: str, model: Path, path: Path) -> Command:
+    return sklearn_script("kmer_lda.py", job, model, path)
 
 
 @generated("scikit-learn.pickle")
@@ -128,6 +133,12 @@ DECOMPRESSION = Peer("xopen, reading only", decompress)
 IMPORT_NUMPY = Peer("import numpy", lambda: (sys.executable, "-c", "import numpy"))
 SKLEARN_TRAIN = Peer("scikit-learn", lambda path: scikit_learn("train", Path("model"), path))
 SKLEARN = Peer("scikit-learn", lambda path: scikit_learn("classify", scikit_learn_model(), path))
+KMER_SVM = Peer(
+    "scikit-learn SVM",
+    lambda training, test: sklearn_script("kmer_svm.py", THREADS, training, test),
+    lambda fields: (fields[0], fields[1]),
+    trains=True,
+)
 R_MASS = Peer("R, MASS", r_lda)
 RDP = Peer("RDP Classifier", rdp, lambda fields: (fields[0], fields[-3]))
 SINTAX = Peer("vsearch --sintax", sintax, sintax_call)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import amplicons, genomes, inputs, peers
+from benchmarks.accuracy import GUE_TASKS
 from benchmarks.inputs import Data
 from benchmarks.peers import Peer
 from benchmarks.processes import THREADS, Command, measure, one_after_another, run
@@ -18,6 +19,7 @@ from benchmarks.report import (
     option_parser,
     verdict,
 )
+from benchmarks.sources import published
 
 COLUMNS = ("Work", "dnaclass", "Peak memory", "Peer", "Ratio", "Target", "Aim", "Times a scan")
 LEGEND = """
@@ -65,6 +67,23 @@ def train_and_classify_table(path: Path) -> Command:
         threaded("train", "--method", "lda", path, "-o", "table.dnaclass"),
         threaded("classify", "-m", "table.dnaclass", path),
     )
+
+
+def gue_work(name: str) -> Work:
+    def splits() -> list[Path]:
+        return [published(f"gue_{name}", split) for split in ("train", "test")]
+
+    def command() -> Command:
+        training, test = splits()
+        return one_after_another(threaded("train", "--auto", training), threaded("classify", test))
+
+    peer = Peer(peers.KMER_SVM.name, lambda: peers.KMER_SVM.command(*splits()))
+    return Work(f"train --auto and classify, gue_{name}", None, command, [peer], target=2)
+
+
+def scan_for_motifs(path: Path) -> Command:
+    model = classify("--method motifs", lambda: published("gue_mouse_tf_0", "train"))
+    return model("--window", 100, path)
 
 
 def first_run(path: Path) -> Command:
@@ -151,6 +170,12 @@ WORK = [
         [peers.R_MASS],
         scan=False,
         target=2,
+    ),
+    *map(gue_work, GUE_TASKS),
+    Work(
+        "scan 10 Mb in windows of 100, --method motifs",
+        Data(inputs.contigs, 2_000),
+        scan_for_motifs,
     ),
     Work("bare compare", None, lambda: dnaclass("compare"), [peers.IMPORT_NUMPY], 1 / 3),
     Work("--help", None, lambda: dnaclass("--help"), [peers.IMPORT_NUMPY], 1 / 1.5),

@@ -19,6 +19,10 @@ class TooLargeError(DnaclassError):
     """A fit that would pass a stated limit. Default methods are skipped instead."""
 
 
+class TooFewError(DnaclassError):
+    """Too few records for --auto to compare candidates on."""
+
+
 def some(names: Iterable[object], most: int = 5) -> str:
     """List the first few names, each cut to a readable length."""
     shown = [clipped(str(name)) for name in islice(names, most + 1)]

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -22,10 +23,8 @@ except ImportError as error:
         "dnaclass.sklearn needs scikit-learn 1.6 or later: pip install 'dnaclass[sklearn]'"
     ) from error
 
-from dataclasses import dataclass
-
 from dnaclass import api
-from dnaclass.errors import DnaclassError
+from dnaclass.errors import DnaclassError, TooFewError
 from dnaclass.io.sources import GIVEN_TABLE, Frame, cell_text, named_sequences
 from dnaclass.io.stream import Source
 from dnaclass.jobs.classify import Classification
@@ -94,13 +93,16 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         elif not isinstance(self.prior, str):
             check_consistent_length(names, self.prior)
             options["prior"] = dict(zip(names, self.prior, strict=True))
+        options["labels"] = [names[code] for code in codes]
+        is_open = sequences is not None and not TrainOptions(**options).names_a_model
         with _as_value_errors():
-            if sequences is not None and self.auto is None:
-                options["auto"] = not TrainOptions(**options).names_a_model
-            self.model_ = api.train(source, labels=[names[code] for code in codes], **options)
+            try:
+                self.model_ = api.train(source, **dict[str, Any](auto=is_open) | options)
+            except TooFewError:  # unless --auto was asked for, the textbook's rules still fit
+                self.model_ = api.train(source, **options)
         # A class with no usable record is missing from the model.
         place_of = {name: place for place, name in enumerate(names)}
-        self._places = np.array([place_of[name] for name in self.model_.classes])
+        self._places = {name: place_of[name] for name in self.model_.classes}
         return self
 
     def _options(self) -> dict[str, Any]:
@@ -116,7 +118,7 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The nearest class, which is never refused. With no data, it is the likeliest a priori."""
         nearest = self._predicted(X, lambda found: found.nearest)
         nearest[nearest < 0] = np.argmax(self.model_.priors)
-        return self.classes_[self._places[nearest]]
+        return self.classes_[[*self._places.values()]][nearest]
 
     def predict_proba(self, X: Any) -> Floats:
         """Shape (records, classes), in the order of `classes_`. With no data, the priors."""
@@ -132,7 +134,7 @@ class DnaClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _by_class(self, known: Floats, without_data: Any, unlearnt: float) -> Floats:
         known[np.isnan(known).any(axis=1)] = without_data
         values = np.full((len(known), len(self.classes_)), unlearnt)
-        values[:, self._places] = known
+        values[:, [*self._places.values()]] = known
         return values
 
     def _predicted(self, X: Any, value: Callable[[Predictions], Array]) -> Array:

@@ -195,7 +195,7 @@ def test_log_odds_and_auprc_speak_of_the_positive_class():
         )
         measures = model.evaluate("a.fa", positive=positive)
         assert (measures["positive"], measures["auprc"]) == (name, pytest.approx(expected))
-    call("train", "a.fa", "--positive", "b")
+    call("train", "a.fa", "--positive", "b", "--method", "lda")
     x, y, z = (row["log_odds"] for row in rows(call("classify", "far.fa", "--log-odds").stdout))
     assert float(y) < float(x) < 0 and not z
     assert "one of a, b" in refusal("train", "a.fa", "--positive", "c", status=2)

@@ -95,7 +95,7 @@ def test_decisions_are_the_log_odds_of_scikit_learn():
 def test_sequences_are_fitted_as_by_auto_however_few(each):
     few = SEQUENCES[10 - each : 10 + each], LABELS[10 - each : 10 + each]
     fitted = DnaClassifier().fit(*few)
-    assert not fitted.model_.is_forced_choice
+    assert fitted.model_.is_forced_choice == (each < 3)
     odds = fitted.decision_function([*SEQUENCES, "NNN"])
     assert odds[-1] == 0
     assert (odds > 0).tolist() == (fitted.predict([*SEQUENCES, "NNN"]) == "B").tolist()

@@ -1,7 +1,7 @@
 """The options that commands share, and their headings in --help."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import click
 
@@ -34,9 +34,6 @@ def chosen_panels(plot: str | None) -> list[str]:
     return names
 
 
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
-
 Decorator: TypeAlias = Callable[[Any], Any]
 
 FILE = click.Path(allow_dash=True, readable=False)  # the readers word their own errors
@@ -51,9 +48,7 @@ class _Method(click.types.StringParamType):
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
         return f"[{'|'.join(METHODS)}]"
 
-    def shell_complete(
-        self, ctx: click.Context, param: click.Parameter, incomplete: str
-    ) -> list["CompletionItem"]:
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> Any:
         from click.shell_completion import CompletionItem
 
         before, comma, last = incomplete.rpartition(",")
@@ -145,10 +140,6 @@ def formats(
     )
 
 
-def _number_or_name(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
-    return int(text) if text and text.removeprefix("-").isdecimal() else text
-
-
 model = option(
     "-m", "--model", type=FILE, help="The model. Default: model.dnaclass, else the contest model."
 )
@@ -156,12 +147,7 @@ output = option("-o", "--output", type=FILE, help="Write here; .gz, .bz2, .xz an
 row_format = formats()
 summary_format = formats(default="table")
 with_filename = flag("--with-filename", help="Add the column `file`.")
-rank = option(
-    "--rank",
-    metavar="N|NAME",
-    callback=_number_or_name,
-    help="Cut lineages at this rank, such as 6 or genus.",
-)
+rank = option("--rank", metavar="N|NAME", help="Cut lineages at this rank, such as 6 or genus.")
 no_header = flag("--no-header", help="Leave out the header row.")
 method = option("--method", type=METHOD, help="Default: the model's primary method.")
 positive = option("--positive", metavar="CLASS", help="Of two. Default: the rarer in training.")

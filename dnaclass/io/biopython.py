@@ -251,18 +251,16 @@ def bed_to_fasta(stream: Stream, genome: str | None) -> Iterator[bytes]:
             place, found = f"{stream.name}, line {number}", re.match(_INTERVAL, line)
             if not found or (start := int(found[2])) > (end := int(found[3])):
                 raise DnaclassError(f"{place}: BED needs a chromosome, a start and a later end.")
-            span = b"%b:%d-%d" % (found[1], start, end)
-            if end > sizes.get(chromosome := decode(found[1]), -1):
+            span = f"{(chromosome := decode(found[1]))}:{start}-{end}"
+            if end > sizes.get(chromosome, -1):
                 has = f"{sizes[chromosome]:,} bases of it" if chromosome in sizes else some(sizes)
-                raise DnaclassError(
-                    f"{place}: {genome} lacks {clipped(decode(span))}; it has {has}."
-                )
+                raise DnaclassError(f"{place}: no {clipped(span)} in {genome}, which has {has}.")
             fields = line.rstrip().split(b"\t" if b"\t" in line else None)
             name, _, strand = [*fields, b"", b"", b""][3:6]
             letters = encode(fasta.fetch(chromosome, start, end))
             letters = letters.translate(_COMPLEMENT)[::-1] if strand == b"-" else letters
             mark = b"(%b)" % strand * (strand in (b"+", b"-")) + b" %b" % name * (name != b".")
-            yield b">%b%b\n%b\n" % (span, mark.rstrip(), letters)
+            yield b">%b%b\n%b\n" % (encode(span), mark.rstrip(), letters)
 
 
 @contextlib.contextmanager

@@ -134,13 +134,12 @@ def _is_single(item: Any) -> bool:
 
 def _are_sequences(items: list[Any]) -> bool:
     """Whether each is one sequence, or stands for a missing one."""
-    return all(
-        (not _is_file(item) and item[:1] != ">") if isinstance(item, str) else _is_letters(item)
-        for item in items
-    )
+    return all(map(_is_letters, items))
 
 
 def _is_letters(item: Any) -> bool:
+    if isinstance(item, str):
+        return not _is_file(item) and item[:1] != ">"
     return not _is_table(item) and (_is_single(item) or _is_missing(item))
 
 

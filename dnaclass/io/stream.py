@@ -183,8 +183,10 @@ def open_stream(source: Source) -> Iterator[Stream]:
             if kind in ("bz2", "xz"):
                 stream = Stream.of_chunks(source.name, unpacked(chunks, kind))
             elif kind:
-                packed = io.BufferedReader(ChunkFile(chunks))
-                stream = Stream(source.name, stack.enter_context(opened(packed, kind)))
+                from xopen import xopen
+
+                plain = xopen(io.BufferedReader(ChunkFile(chunks)), "rb", threads=0, format=kind)
+                stream = Stream(source.name, stack.enter_context(plain))
         yield stream
 
 
@@ -266,17 +268,9 @@ _BGZF_END_MARKER_BYTES = 28
 BGZF_BLOCK_BYTES = 1 << 16  # at most
 
 
-def compression_of(head: bytes) -> str | None:
+def compression_of(head: bytes) -> Any:
     match = _SIGNATURES.match(head)
     return match.lastgroup if match else None
-
-
-def opened(file: IO[bytes], compression: Any) -> IO[bytes]:
-    """For gzip and zstd."""
-    from xopen import xopen
-
-    plain: IO[bytes] = xopen(file, "rb", threads=0, format=compression)
-    return plain
 
 
 def unpacked(chunks: Iterator[bytes], compression: str) -> Iterator[bytes]:

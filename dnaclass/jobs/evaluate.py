@@ -144,8 +144,8 @@ class Evaluation:
         """Of each class that occurs against the rest or, with two classes, of the positive one."""
         _, labels, probabilities = map(np.concatenate, zip(*self._ranked, strict=True))
         sizes = np.bincount(labels, minlength=len(self.model.classes))[: len(self.model.classes)]
-        present = np.flatnonzero((sizes > 0) & (sizes < len(labels))).tolist()
-        present = [c for c in present if len(sizes) != 2 or c == self.positive]
+        wanted = [self.positive] if len(sizes) == 2 else range(len(sizes))
+        present = [c for c in wanted if 0 < sizes[c] < len(labels)]
         return {c: Curve.of(np.nan_to_num(probabilities[:, c]), labels == c) for c in present}
 
     @property

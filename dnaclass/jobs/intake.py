@@ -24,7 +24,7 @@ from dnaclass.learning.examples import Examples, GroupIndex
 from dnaclass.learning.facts import Note
 from dnaclass.learning.features import Space, choose_features, read_records
 from dnaclass.runtime.arrays import Flags, Ints, scrambled
-from dnaclass.settings import TrainOptions
+from dnaclass.settings import TrainOptions, check_positive
 from dnaclass.taxonomy.tree import Taxonomy
 
 MOST_FINGERPRINTS = 100_000
@@ -163,6 +163,7 @@ class Intake:
                 + " To index one genome, give --task genomes."
                 * self.has_sequences
             )
+        check_positive(options.positive, classes)
         if self._groups and self._ungrouped == counts.sum():
             raise DnaclassError(f"no record has an ID from --groups ({some(self._groups, 3)}).")
         class_order = np.zeros(len(names), np.int64)

@@ -32,14 +32,7 @@ from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import BATCH_CELLS, row_slices
 from dnaclass.runtime.process import progress
 from dnaclass.runtime.threads import ordered_map, single_threaded_blas
-from dnaclass.settings import (
-    LINEAGE_CONFIDENCE,
-    METHODS,
-    TEXTBOOK_METHODS,
-    TrainOptions,
-    check_positive,
-    listed,
-)
+from dnaclass.settings import LINEAGE_CONFIDENCE, METHODS, TEXTBOOK_METHODS, TrainOptions, listed
 from dnaclass.stats.plane import Plane
 from dnaclass.taxonomy.tree import NO_TAXON
 
@@ -56,7 +49,6 @@ def train_model(sources: Sequence[Source], options: TrainOptions) -> tuple[Fitte
     with single_threaded_blas(), contextlib.closing(Spool()) as spool:
         intake = Intake(sources, options, spool)
         labelled = intake.labelled
-        check_positive(options.positive, labelled.taxonomy.names[: len(labelled.records)])
         if labelled.taxonomy.ranks and labelled.has_sequences and not options.names_a_model:
             options = replace(options, auto=True)
         progress.begin("Fitting")

@@ -10,7 +10,7 @@ from itertools import compress
 
 import numpy as np
 
-from dnaclass.errors import DnaclassError, TooLargeError, some
+from dnaclass.errors import TooFewError, TooLargeError, some
 from dnaclass.learning.dataset import TrainingSet
 from dnaclass.learning.examples import Examples, View
 from dnaclass.learning.facts import CandidateResult, FitSummary
@@ -188,7 +188,7 @@ def auto_search(data: TrainingSet) -> Search:
     lowest, highest = spans_folds(pool, len(data.classes))
     if np.count_nonzero(lowest != highest) < 2:
         few = some(data.classes[label] for label in np.flatnonzero(lowest == highest))
-        raise DnaclassError(
+        raise TooFewError(
             f"--auto has too few separate records of {few} to compare candidates on. Add records, "
             "cut long ones with --fragment, or train without --auto."
         )
