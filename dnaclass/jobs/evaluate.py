@@ -15,14 +15,14 @@ from dnaclass.io import bases
 from dnaclass.io.batch import Batch
 from dnaclass.io.paragraphs import Table, percent
 from dnaclass.io.reader import read
-from dnaclass.io.records import Records, fingerprints_of
 from dnaclass.io.stream import Source
 from dnaclass.jobs.calls import NO_NOTE, Calls
 from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.work import Job, run_jobs
 from dnaclass.labels.labeller import Labeller
+from dnaclass.learning.near_copies import copies_among
 from dnaclass.model.fitted import FittedModel
-from dnaclass.runtime.arrays import Floats, Ints, row_slices, scrambled
+from dnaclass.runtime.arrays import Flags, Floats, Ints, row_slices, scrambled
 from dnaclass.runtime.lazy import lazy
 from dnaclass.settings import UNCLASSIFIED, EvaluateOptions
 from dnaclass.stats.metrics import Agreement, Curve, calibration_error, confidence_bins
@@ -95,7 +95,7 @@ _RANKED_CELLS = 4_000_000  # the most probabilities that are kept for the curves
 class Judged:
     labels: Ints
     calls: Calls
-    trained_on: int  # how many of the records
+    copies: tuple[Flags, Flags]  # of training records: exact, and exact or near
     # Of the records that may join the curves: a random number, the label and the probabilities.
     ranked: tuple[Ints, Ints, Floats]
 
@@ -109,6 +109,7 @@ class Evaluation:
         self.confusion: Counter[tuple[int, int]] = Counter()  # by label and nearest; -1 is no data
         self.unclassified = 0
         self.trained_on = 0
+        self._fresh = np.zeros(2, np.int64)  # wrong and right, of those that are no near copies
         self.by_confidence = confidence_bins(np.empty(0), np.empty(0, np.bool_))
         self.by_rank = RankCounts(model.taxonomy) if model.ranks else None
         self.chance = 2**63 - 1  # that a record is kept for the curves; it halves as they fill up
@@ -116,7 +117,8 @@ class Evaluation:
 
     def add(self, judged: Judged) -> None:
         labels, calls = judged.labels, judged.calls
-        self.trained_on += judged.trained_on
+        self.trained_on += int(judged.copies[0].sum())
+        self._fresh += np.bincount((labels == calls.nearest)[~judged.copies[1]], minlength=2)
         self._keep_ranked(judged.ranked)
         stride = len(self.model.classes) + 1
         cells, counts = np.unique(labels * stride + calls.nearest + 1, return_counts=True)
@@ -165,6 +167,7 @@ class Evaluation:
         by_class = zip(
             self.names, agreement.actual, agreement.precision, agreement.recall, strict=True
         )
+        fresh = int(self._fresh.sum())
         unseen = slice(len(self.model.classes), None)
         return {
             "method": self.method,
@@ -181,6 +184,8 @@ class Evaluation:
             "unclassified": self.unclassified / agreement.records,
             "calibration_error": calibration_error(self.by_confidence),
             "trained_on": self.trained_on,
+            "near_copies": agreement.records - fresh,
+            "accuracy_without_copies": int(self._fresh[1]) / fresh if fresh else None,
             "ranks": self.by_rank.as_json() if self.by_rank else {},
             "unseen_labels": dict(
                 zip(self.names[unseen], agreement.actual[unseen].tolist(), strict=True)
@@ -220,7 +225,9 @@ def evaluate(model: FittedModel, sources: Sequence[Source], options: EvaluateOpt
         chances = scrambled(first + np.arange(len(records)))
         rows = np.flatnonzero(chances <= evaluation.chance)
         ranked = chances[rows], labels[rows], calls.predictions.probabilities(rows)
-        return Judged(labels, calls, _count_trained_on(model, records), ranked)
+        if records.sequences is not None:
+            records.sequences = bases.ungapped(records.sequences)
+        return Judged(labels, calls, copies_among(records, model.fingerprints, model.words), ranked)
 
     def jobs() -> Iterator[Job[Judged]]:
         first = 0
@@ -266,19 +273,6 @@ def evaluate(model: FittedModel, sources: Sequence[Source], options: EvaluateOpt
     return evaluation
 
 
-def _count_trained_on(model: FittedModel, records: Records) -> int:
-    if not len(model.fingerprints):
-        return 0
-    if records.sequences is not None:
-        records.sequences = bases.ungapped(records.sequences)
-    found = np.sort(fingerprints_of(records))
-    return int(
-        np.sum(
-            model.fingerprints.take(model.fingerprints.searchsorted(found), mode="clip") == found
-        )
-    )
-
-
 _BY_RANK = {
     "nearest_accuracy": "nearest right",
     "found": "found",
@@ -303,6 +297,9 @@ def measure_tables(found: dict[str, Any]) -> Iterator[Table]:
         ["unclassified", percent(found["unclassified"])],
         ["calibration error", f"{found['calibration_error']:.4f}"],
     ]
+    if copies := found["near_copies"]:
+        measures.append(["near copies of training records", f"{copies:,}"])
+        measures.append(["accuracy without them", percent(found["accuracy_without_copies"])])
     yield Table(["measure", found["method"]], measures, "Measures")
     if found["ranks"]:
         rows = [

@@ -40,8 +40,8 @@ def fit_auto(
         return data, {OF_TASKS[task]: trainer.fit(data)}
 
     if options.task:
-        may_cut = options.task != "amplicons"
-        return fitted(options.task, "as asked", TrainingSet(labelled, options, may_cut))
+        may_cut, joins = options.task != "amplicons", options.task == "patterns"
+        return fitted(options.task, "as asked", TrainingSet(labelled, options, may_cut, joins))
     data = TrainingSet(labelled, options)
     records = labelled.records.sum()
     if records > 1 and labelled.bases <= _LONGEST_MARKER * records and not options.fragment:
@@ -58,6 +58,7 @@ def fit_auto(
             [other] = patterns[1].values()
             return patterns if _is_ahead(other, fit) else marker
     are_genomes, reason = survey(data)
+    data = data if are_genomes else TrainingSet(labelled, options, joins=True)
     return fitted("genomes" if are_genomes else "patterns", reason, data)
 
 

@@ -15,11 +15,13 @@ from dnaclass.io.stream import Source
 from dnaclass.jobs.intake import Intake
 from dnaclass.learning.classifier import dense_scorer
 from dnaclass.learning.dataset import Spool, TrainingSet
+from dnaclass.learning.examples import DEFAULT_FOLDS
 from dnaclass.learning.facts import FitSummary, Measure, Provenance, Result, Validation
 from dnaclass.learning.fitting import fit_named
 from dnaclass.learning.held_out import (
     Fit,
     at_most,
+    class_weights,
     measure_of,
     result_of,
     scored_among,
@@ -29,7 +31,7 @@ from dnaclass.learning.outliers import fit_outlier_test
 from dnaclass.learning.predictor import Predictor
 from dnaclass.methods import OF_TASKS, methods_of, trainer_of
 from dnaclass.model.fitted import FittedModel
-from dnaclass.runtime.arrays import BATCH_CELLS, row_slices
+from dnaclass.runtime.arrays import BATCH_CELLS, groups_of, row_slices
 from dnaclass.runtime.process import progress
 from dnaclass.runtime.threads import ordered_map, single_threaded_blas
 from dnaclass.settings import LINEAGE_CONFIDENCE, METHODS, TEXTBOOK_METHODS, TrainOptions, listed
@@ -56,7 +58,8 @@ def train_model(sources: Sequence[Source], options: TrainOptions) -> tuple[Fitte
             from dnaclass.jobs.task import fit_auto
 
             return _model(intake, *fit_auto(labelled, options, _outlier_rate))
-        data = TrainingSet(labelled, options, may_cut=options.methods != ["references"])
+        joins = set(OF_TASKS.values()).isdisjoint(methods_of(options))
+        data = TrainingSet(labelled, options, options.methods != ["references"], joins)
         return _model(intake, data, _fit_named(data))
 
 
@@ -124,6 +127,8 @@ def _model(intake: Intake, data: TrainingSet, fits: dict[str, Fit]) -> tuple[Fit
     )
     if not (ranks or best.is_simulated):
         _note_unvalidated(data)
+    if data.has_sequences and not data.is_plain and ranking[0] not in task_of:
+        _note_confounders(best, results[ranking[0]].balanced_accuracy, data)
     summary = first.summary or FitSummary.of_kmers(
         [], np.empty(0), np.empty((len(data.classes), 0))
     )
@@ -148,6 +153,7 @@ def _model(intake: Intake, data: TrainingSet, fits: dict[str, Fit]) -> tuple[Fit
         summary=summary,
         plane=_plane(first.predictor, summary, data),
         fingerprints=intake.fingerprints,
+        words=data.words,
         provenance=Provenance(
             __version__, inputs, intake.reading, changed, _is_contest(data), intake.is_contest
         ),
@@ -211,6 +217,29 @@ def _note_unvalidated(data: TrainingSet) -> None:
             f"have one held out: {some(unseen)}." + " Try --fragment 1000." * bool(could_cut),
             is_warning=True,
         )
+
+
+def _note_confounders(fit: Fit, accuracy: float, data: TrainingSet) -> None:
+    """If one number, normal in each class, calls the same held-out records about as well."""
+    sample, held = data.sample, fit.examples[fit.reported(fit.held[-1]).is_scored]
+    features = ((np.log(each.records.lengths), each.records.gc) for each in (sample, held))
+    for name, known, asked in zip(["Length", "GC"] * bool(len(held)), *features, strict=False):
+        calls = np.empty_like(held.labels)
+        for fold, rows in groups_of(held.folds % DEFAULT_FOLDS):
+            others = sample.folds % DEFAULT_FOLDS != fold
+            labels, values = sample.labels[others], known[others]
+            sizes = np.maximum(np.bincount(labels, minlength=len(data.classes)), 1)
+            means = np.bincount(labels, values, len(sizes)) / sizes
+            spreads = np.bincount(labels, (values - means[labels]) ** 2, len(sizes)) / sizes + 1e-6
+            calls[rows] = ((asked[rows, None] - means) ** 2 / spreads + np.log(spreads)).argmin(1)
+        alone = measure_of(name, calls == held.labels, class_weights(held.labels), held.keys)
+        (low, high), chance = alone.interval, 1 / len(np.unique(held.labels))
+        # Three standard errors above chance, and perhaps nine tenths as far above as the model.
+        if low - (high - low) / 4 > chance and high - chance >= 0.9 * (accuracy - chance):
+            data.note(
+                f"{name} alone gets {alone.accuracy:.1%} of the held-out records right (balanced), "
+                f"and the model {accuracy:.1%}. If that is an artefact, match the classes for it."
+            )
 
 
 def _note_idle_options(changed: dict[str, str], fits: dict[str, Fit], data: TrainingSet) -> None:

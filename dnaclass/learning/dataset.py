@@ -5,6 +5,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from typing import IO
 
 import numpy as np
@@ -24,6 +25,7 @@ from dnaclass.learning.examples import (
 )
 from dnaclass.learning.facts import Note
 from dnaclass.learning.features import Space
+from dnaclass.learning.near_copies import MOST_COMPARED, sketches, telling_words, units_of
 from dnaclass.runtime.arrays import Array, Floats, Ints, groups_of, scrambled
 from dnaclass.runtime.lazy import bundle, lazy
 from dnaclass.settings import TrainOptions
@@ -145,7 +147,9 @@ class Labelled:
 class TrainingSet:
     """The labelled input, which can be read again and again."""
 
-    def __init__(self, intake: Labelled, options: TrainOptions, may_cut: bool = True) -> None:
+    def __init__(
+        self, intake: Labelled, options: TrainOptions, may_cut: bool = True, joins: bool = False
+    ) -> None:
         self._spool, self._only, self.options = intake.spool, list[Examples](), options
         self.notes, self.space, self.taxonomy = [*intake.notes], intake.space, intake.taxonomy
         self.has_sequences, self._class_order = intake.has_sequences, intake.class_order
@@ -164,9 +168,16 @@ class TrainingSet:
         if options.folds == "loo":
             in_blocks &= intake.records < 2
         has_kmers = len(self.space.names) > 20 or not options.is_textbook
-        self.plan = FoldPlan.make(
-            intake.group_index, self._class_order, in_blocks, options, has_kmers
-        )
+        planning = intake.group_index, self._class_order, in_blocks, options, has_kmers
+        self.plan = FoldPlan.make(*planning)
+        # The textbook's rules on composition, and its leave-one-out, stay as it gives them.
+        is_textbook = options.is_textbook and not options.auto
+        self.is_plain = is_textbook and (self.plan.leaves_one_out or not has_kmers)
+        self.words, self._copies = np.empty(0, np.uint32), np.array([[-1], [-1]])
+        if joins and self.has_sequences and not self.is_plain:
+            self._join_near_copies()
+            intake.group_index.rename(self._unit_keys)
+            self.plan = FoldPlan.make(*planning)
         self.fold_count, self.leaves_one_out = self.plan.count, self.plan.leaves_one_out
         # The number of fragments that a genome yields says nothing of how often it will be met.
         usual = "equal" if self.fragment_length else "proportional"
@@ -176,6 +187,26 @@ class TrainingSet:
     @property
     def count(self) -> int:
         return int(self.sizes.sum())
+
+    def _join_near_copies(self) -> None:
+        """Give them one key, and so one fold."""
+        parts, room = [], MOST_COMPARED
+        for _, whole in takewhile(lambda _: room > 0, self._spool):
+            whole, room = whole[:room], room - len(whole)
+            parts.append((whole.keys, whole.labels, sketches(whole.records.letters)))
+        keys, labels, words = map(np.concatenate, zip(*parts, strict=True))
+        keys, rows = np.unique(keys, return_index=True)
+        units, is_parted = units_of(words := words[rows], labels[rows])
+        self.words, self._copies = telling_words(words, units), np.array([keys, keys[units]])
+        if len(sizes := (sizes := np.bincount(units))[sizes > 1]):
+            sets = f"{counted(len(sizes), 'set')} of up to {sizes.max():,}"
+            self.note(f"Kept {sizes.sum():,} overlapping or near copies within folds, in {sets}.")
+        if is_parted or room < 0:
+            self.note("Some near copies may lie in different folds, being too many to join.")
+
+    def _unit_keys(self, keys: Ints) -> Ints:
+        old, new = self._copies.take(self._copies[0].searchsorted(keys), axis=1, mode="clip")
+        return np.where(old == keys, new, keys)
 
     def _count_fragments(self, length: int) -> Ints:
         """Set the sizes. Returns, for each class, the most examples that one record gave."""
@@ -215,7 +246,7 @@ class TrainingSet:
     def wholes(self) -> Iterator[tuple[int, Examples]]:
         """Batches of the uncut records, each with the index of its input."""
         for source, whole in self._spool:
-            whole.labels = self._class_order[whole.labels]
+            whole.labels, whole.keys = self._class_order[whole.labels], self._unit_keys(whole.keys)
             whole.folds = self.plan.assign(whole)
             yield source, whole
 

@@ -1,9 +1,9 @@
 """Labelled records as methods learn from them: how long ones are cut, and dealt into folds.
 
-A unit is a set of records that share a fold: identical sequences, a group, the pieces of a record.
+A unit is a set of records that share a fold: copies, a group, the pieces of a record.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -149,6 +149,9 @@ class GroupIndex:
             table = table[:, places < most]
         return table
 
+    def rename(self, renamed: Callable[[Ints], Ints]) -> None:
+        self._parts = [np.vstack([renamed(part[0]), part[1:]]) for part in self._parts]
+
     def conflicts(self) -> int:
         """How many keys have more than one class."""
         keys, labels, _ = self._distinct()
@@ -159,21 +162,22 @@ class GroupIndex:
         """The sorted keys, and the turn in which each one's unit is dealt."""
         all_keys, labels, groups = self._distinct()
         keys, units = np.unique(all_keys, return_inverse=True)
-        unit_of_key = _joined(units, groups) if (groups >= 0).any() else np.arange(len(keys))
+        edges = units[groups >= 0], len(keys) + groups[groups >= 0]
+        joined = components(len(keys) + groups.max() + 1, *edges)[: len(keys)]
+        unit_of_key = np.unique(joined, return_inverse=True)[1]
         _, firsts = np.unique(unit_of_key[units], return_index=True)
         order = np.lexsort([scrambled(all_keys[firsts], seed), class_order[labels[firsts]]])
         return keys, np.argsort(order)[unit_of_key]
 
 
-def _joined(keys: Ints, groups: Ints) -> Ints:
-    """The unit of each key, where keys that share a group, even through others, are one unit."""
-    from scipy.sparse import coo_matrix, csgraph
-
-    count, grouped = keys.max() + 1, groups >= 0
-    nodes = count + groups.max() + 1
-    edges = (np.ones(grouped.sum()), (keys[grouped], count + groups[grouped]))
-    _, components = csgraph.connected_components(coo_matrix(edges, (nodes, nodes)), directed=False)
-    return np.unique(components[:count], return_inverse=True)[1]
+def components(count: int, one: Ints, other: Ints) -> Ints:
+    """For each of `count` nodes, the first that these edges join it to, even through others."""
+    firsts = np.arange(count)
+    while ((ours := firsts[one]) != (theirs := firsts[other])).any():
+        np.minimum.at(firsts, np.maximum(ours, theirs), np.minimum(ours, theirs))
+        while (firsts != firsts[firsts]).any():
+            firsts = firsts[firsts]
+    return firsts
 
 
 @bundle

@@ -18,7 +18,7 @@ from dnaclass.learning.facts import FitSummary, Note, Provenance, Validation
 from dnaclass.learning.features import Columns, Space
 from dnaclass.learning.outliers import STATISTICS, OutlierTest
 from dnaclass.learning.predictor import Predictor
-from dnaclass.runtime.arrays import Ints
+from dnaclass.runtime.arrays import Array, Ints
 from dnaclass.runtime.lazy import bundle, lazy
 from dnaclass.settings import LabelOptions, Path, check_positive
 from dnaclass.stats.plane import Plane
@@ -27,7 +27,7 @@ from dnaclass.taxonomy.tree import Taxonomy
 _KEYS = (
     "task classes ranks sizes priors space predictors primary is_forced_choice min_confidence "
     "outlier_rate outlier_test validation summary plane fingerprints provenance notes taxids "
-    "prefixes"
+    "prefixes words"
 )
 
 
@@ -53,6 +53,7 @@ class FittedModel(Stored, tag="model", keys=_KEYS):
     notes: list[Note]
     taxids: list[int]  # NCBI's, of each taxon, if the labels were taxids
     prefixes: list[str]  # of each rank, as `g__`, if the reference had them
+    words: Array  # of the sketches of training records, sorted, by which near copies are known
 
     def __repr__(self) -> str:
         return f"<dnaclass model: classes {some(self.classes)}; {', '.join(self.predictors)}>"

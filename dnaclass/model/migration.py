@@ -126,6 +126,7 @@ def from_format_2(model: Any) -> Any:
         },
         "taxids": [],
         "prefixes": [],
+        "words": np.empty(0, np.uint32),
         "summary": state.pop("anatomy"),
     }
     return model
