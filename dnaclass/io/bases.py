@@ -173,7 +173,7 @@ _ON_THE_OTHER = np.array([T, G, C, A, AMBIGUOUS], np.uint8)[_ON_THIS_STRAND]
 
 
 @inlined
-def _mixed(state: np.uint64, kind: int) -> np.uint64:
+def mixed(state: np.uint64, kind: int) -> np.uint64:
     """Unsigned, because compiled code may assume that signed numbers never overflow."""
     return (state ^ (state >> unsigned(29)) ^ unsigned(kind)) * _MULTIPLIER
 
@@ -183,7 +183,7 @@ def _fingerprint(data: Bytes, starts: Ints, ends: Ints, hashes: Ints) -> int:
     for row in range(len(starts)):
         forward = reverse = _MULTIPLIER
         for offset in range(ends[row] - starts[row]):
-            forward = _mixed(forward, _ON_THIS_STRAND[data[unsigned(starts[row] + offset)]])
-            reverse = _mixed(reverse, _ON_THE_OTHER[data[unsigned(ends[row] - 1 - offset)]])
+            forward = mixed(forward, _ON_THIS_STRAND[data[unsigned(starts[row] + offset)]])
+            reverse = mixed(reverse, _ON_THE_OTHER[data[unsigned(ends[row] - 1 - offset)]])
         hashes[row] = min(forward, reverse) >> unsigned(1)
     return 0

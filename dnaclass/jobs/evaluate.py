@@ -167,7 +167,6 @@ class Evaluation:
         by_class = zip(
             self.names, agreement.actual, agreement.precision, agreement.recall, strict=True
         )
-        fresh = int(self._fresh.sum())
         unseen = slice(len(self.model.classes), None)
         return {
             "method": self.method,
@@ -184,7 +183,7 @@ class Evaluation:
             "unclassified": self.unclassified / agreement.records,
             "calibration_error": calibration_error(self.by_confidence),
             "trained_on": self.trained_on,
-            "near_copies": agreement.records - fresh,
+            "near_copies": agreement.records - (fresh := int(self._fresh.sum())),
             "accuracy_without_copies": int(self._fresh[1]) / fresh if fresh else None,
             "ranks": self.by_rank.as_json() if self.by_rank else {},
             "unseen_labels": dict(

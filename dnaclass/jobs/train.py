@@ -236,10 +236,8 @@ def _note_confounders(fit: Fit, accuracy: float, data: TrainingSet) -> None:
         (low, high), chance = alone.interval, 1 / len(np.unique(held.labels))
         # Three standard errors above chance, and perhaps nine tenths as far above as the model.
         if low - (high - low) / 4 > chance and high - chance >= 0.9 * (accuracy - chance):
-            data.note(
-                f"{name} alone gets {alone.accuracy:.1%} of the held-out records right (balanced), "
-                f"and the model {accuracy:.1%}. If that is an artefact, match the classes for it."
-            )
+            figures = f"{alone.accuracy:.1%} held out (balanced), and the model {accuracy:.1%}"
+            data.note(f"{name} alone gets {figures}. Is it an artefact?")
 
 
 def _note_idle_options(changed: dict[str, str], fits: dict[str, Fit], data: TrainingSet) -> None:

@@ -5,7 +5,6 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import takewhile
 from typing import IO
 
 import numpy as np
@@ -16,6 +15,7 @@ from dnaclass.io.records import Records
 from dnaclass.io.texts import Texts
 from dnaclass.learning.examples import (
     DEFAULT_FOLDS,
+    SMALL_SET_WITH_WORDS,
     Examples,
     FoldPlan,
     GroupIndex,
@@ -167,17 +167,15 @@ class TrainingSet:
         in_blocks = (largest > 1) & ((intake.records < folds) | (2 * largest > self.sizes))
         if options.folds == "loo":
             in_blocks &= intake.records < 2
-        has_kmers = len(self.space.names) > 20 or not options.is_textbook
-        planning = intake.group_index, self._class_order, in_blocks, options, has_kmers
-        self.plan = FoldPlan.make(*planning)
+        words = len(self.space.names) > 20 or not options.is_textbook
         # The textbook's rules on composition, and its leave-one-out, stay as it gives them.
-        is_textbook = options.is_textbook and not options.auto
-        self.is_plain = is_textbook and (self.plan.leaves_one_out or not has_kmers)
+        is_loo = options.folds == "loo" or self.count <= SMALL_SET_WITH_WORDS
+        self.is_plain = options.is_textbook and not options.auto and (is_loo or not words)
         self.words, self._copies = np.empty(0, np.uint32), np.array([[-1], [-1]])
         if joins and self.has_sequences and not self.is_plain:
             self._join_near_copies()
             intake.group_index.rename(self._unit_keys)
-            self.plan = FoldPlan.make(*planning)
+        self.plan = FoldPlan.make(intake.group_index, self._class_order, in_blocks, options, words)
         self.fold_count, self.leaves_one_out = self.plan.count, self.plan.leaves_one_out
         # The number of fragments that a genome yields says nothing of how often it will be met.
         usual = "equal" if self.fragment_length else "proportional"
@@ -189,20 +187,18 @@ class TrainingSet:
         return int(self.sizes.sum())
 
     def _join_near_copies(self) -> None:
-        """Give them one key, and so one fold."""
         parts, room = [], MOST_COMPARED
-        for _, whole in takewhile(lambda _: room > 0, self._spool):
-            whole, room = whole[:room], room - len(whole)
+        for _, whole in self._spool:
             parts.append((whole.keys, whole.labels, sketches(whole.records.letters)))
+            if (room := room - len(whole)) <= 0:
+                break
         keys, labels, words = map(np.concatenate, zip(*parts, strict=True))
         keys, rows = np.unique(keys, return_index=True)
-        units, is_parted = units_of(words := words[rows], labels[rows])
+        units = units_of(words := words[rows], labels[rows])
         self.words, self._copies = telling_words(words, units), np.array([keys, keys[units]])
         if len(sizes := (sizes := np.bincount(units))[sizes > 1]):
             sets = f"{counted(len(sizes), 'set')} of up to {sizes.max():,}"
             self.note(f"Kept {sizes.sum():,} overlapping or near copies within folds, in {sets}.")
-        if is_parted or room < 0:
-            self.note("Some near copies may lie in different folds, being too many to join.")
 
     def _unit_keys(self, keys: Ints) -> Ints:
         old, new = self._copies.take(self._copies[0].searchsorted(keys), axis=1, mode="clip")

@@ -114,7 +114,7 @@ _MOST_UNITS_DEALT = 100_000  # the rest fall into folds by their keys, so memory
 _LEAST_DEALT_PER_CLASS = 20
 _ANY_KEY = np.iinfo(np.int64).max
 _SMALL_SET = 200
-_SMALL_SET_WITH_WORDS = 50  # each of their folds is a refit
+SMALL_SET_WITH_WORDS = 50  # each of their folds is a refit
 
 
 class GroupIndex:
@@ -204,7 +204,7 @@ class FoldPlan:
         units, has_blocks = int(ranks.max()) + 1, bool(in_blocks.any())
         if options.folds == "loo" and has_blocks:
             raise DnaclassError("--folds loo needs more records in each class. Give a number.")
-        is_small = units <= (_SMALL_SET_WITH_WORDS if words else _SMALL_SET) and not has_blocks
+        is_small = units <= (SMALL_SET_WITH_WORDS if words else _SMALL_SET) and not has_blocks
         is_small = is_small and group_index.is_complete
         is_free = not (options.folds or options.holdout or options.auto)
         leaves_one_out = options.folds == "loo" or (is_free and is_small)
