@@ -25,7 +25,9 @@ def dealt(inputs, **options):
     """Each example's ID, class and fold."""
     with contextlib.closing(Spool()) as spool:
         data = dataset.TrainingSet(
-            Intake(as_sources(inputs), given := TrainOptions(**options), spool).labelled, given
+            Intake(as_sources(inputs), given := TrainOptions(**options), spool).labelled,
+            given,
+            "patterns",
         )
         every = data.drawn(data.count)
     table = {"id": every.records.ids.strings(), "label": every.labels, "fold": every.folds}

@@ -40,13 +40,12 @@ def fit_auto(
         return data, {OF_TASKS[task]: trainer.fit(data)}
 
     if options.task:
-        may_cut, joins = options.task != "amplicons", options.task == "patterns"
-        return fitted(options.task, "as asked", TrainingSet(labelled, options, may_cut, joins))
+        return fitted(options.task, "as asked", TrainingSet(labelled, options, options.task))
     data = TrainingSet(labelled, options)
     records = labelled.records.sum()
     if records > 1 and labelled.bases <= _LONGEST_MARKER * records and not options.fragment:
         # A few long records among markers must not have them all cut.
-        uncut = TrainingSet(labelled, options, may_cut=False) if data.fragment_length else data
+        uncut = TrainingSet(labelled, options, "amplicons") if data.fragment_length else data
         if (share := amplicons.homologous_share(uncut)) >= _LEAST_HOMOLOGOUS:
             reason = f"since {share:.0%} of pairs of records align, as those of one marker do"
             marker = fitted("amplicons", reason, uncut)
@@ -54,12 +53,12 @@ def fit_auto(
             if not _leaves_room(fit, uncut):
                 return marker
             reason = "since the records align, but their nearest references call fewer right"
-            patterns = fitted("patterns", reason, TrainingSet(labelled, options, may_cut=False))
+            patterns = fitted("patterns", reason, TrainingSet(labelled, options, "amplicons"))
             [other] = patterns[1].values()
             return patterns if _is_ahead(other, fit) else marker
     are_genomes, reason = survey(data)
-    data = data if are_genomes else TrainingSet(labelled, options, joins=True)
-    return fitted("genomes" if are_genomes else "patterns", reason, data)
+    task = "genomes" if are_genomes else "patterns"
+    return fitted(task, reason, data if are_genomes else TrainingSet(labelled, options, task))
 
 
 def _leaves_room(fit: Fit, data: TrainingSet) -> bool:

@@ -15,7 +15,6 @@ from dnaclass.io.stream import Source
 from dnaclass.jobs.intake import Intake
 from dnaclass.learning.classifier import dense_scorer
 from dnaclass.learning.dataset import Spool, TrainingSet
-from dnaclass.learning.examples import DEFAULT_FOLDS
 from dnaclass.learning.facts import FitSummary, Measure, Provenance, Result, Validation
 from dnaclass.learning.fitting import fit_named
 from dnaclass.learning.held_out import (
@@ -58,8 +57,8 @@ def train_model(sources: Sequence[Source], options: TrainOptions) -> tuple[Fitte
             from dnaclass.jobs.task import fit_auto
 
             return _model(intake, *fit_auto(labelled, options, _outlier_rate))
-        joins = set(OF_TASKS.values()).isdisjoint(methods_of(options))
-        data = TrainingSet(labelled, options, options.methods != ["references"], joins)
+        task = next((t for t, m in OF_TASKS.items() if options.methods == [m]), "patterns")
+        data = TrainingSet(labelled, options, task)
         return _model(intake, data, _fit_named(data))
 
 
@@ -225,9 +224,8 @@ def _note_confounders(fit: Fit, accuracy: float, data: TrainingSet) -> None:
     features = ((np.log(each.records.lengths), each.records.gc) for each in (sample, held))
     for name, known, asked in zip(["Length", "GC"] * bool(len(held)), *features, strict=False):
         calls = np.empty_like(held.labels)
-        for fold, rows in groups_of(held.folds % DEFAULT_FOLDS):
-            others = sample.folds % DEFAULT_FOLDS != fold
-            labels, values = sample.labels[others], known[others]
+        for fold, rows in groups_of(held.folds % 2):
+            labels, values = (each[sample.folds % 2 != fold] for each in (sample.labels, known))
             sizes = np.maximum(np.bincount(labels, minlength=len(data.classes)), 1)
             means = np.bincount(labels, values, len(sizes)) / sizes
             spreads = np.bincount(labels, (values - means[labels]) ** 2, len(sizes)) / sizes + 1e-6

@@ -145,17 +145,15 @@ class Labelled:
 
 
 class TrainingSet:
-    """The labelled input, which can be read again and again."""
+    """The labelled input, which can be read again and again, cut and joined as a task needs."""
 
-    def __init__(
-        self, intake: Labelled, options: TrainOptions, may_cut: bool = True, joins: bool = False
-    ) -> None:
+    def __init__(self, intake: Labelled, options: TrainOptions, task: str = "") -> None:
         self._spool, self._only, self.options = intake.spool, list[Examples](), options
         self.notes, self.space, self.taxonomy = [*intake.notes], intake.space, intake.taxonomy
         self.has_sequences, self._class_order = intake.has_sequences, intake.class_order
         self.classes = self.taxonomy.names[: len(intake.records)]
         self.fragment_length: int | None = None  # if any record is cut
-        if self.has_sequences and may_cut:
+        if self.has_sequences and task != "amplicons":
             self.fragment_length = fragment_length(intake.longest, intake.records, options)
         self.sizes, self.bases = intake.records, intake.bases * self.has_sequences
         self.longest = intake.longest  # of the examples
@@ -172,7 +170,7 @@ class TrainingSet:
         is_loo = options.folds == "loo" or self.count <= SMALL_SET_WITH_WORDS
         self.is_plain = options.is_textbook and not options.auto and (is_loo or not words)
         self.words, self._copies = np.empty(0, np.uint32), np.array([[-1], [-1]])
-        if joins and self.has_sequences and not self.is_plain:
+        if task == "patterns" and self.has_sequences and not self.is_plain:
             self._join_near_copies()
             intake.group_index.rename(self._unit_keys)
         self.plan = FoldPlan.make(intake.group_index, self._class_order, in_blocks, options, words)
@@ -197,8 +195,7 @@ class TrainingSet:
         units = units_of(words := words[rows], labels[rows])
         self.words, self._copies = telling_words(words, units), np.array([keys, keys[units]])
         if len(sizes := (sizes := np.bincount(units))[sizes > 1]):
-            sets = f"{counted(len(sizes), 'set')} of up to {sizes.max():,}"
-            self.note(f"Kept {sizes.sum():,} overlapping or near copies within folds, in {sets}.")
+            self.note(f"{sizes.sum():,} near copies share folds, in sets of up to {sizes.max():,}.")
 
     def _unit_keys(self, keys: Ints) -> Ints:
         old, new = self._copies.take(self._copies[0].searchsorted(keys), axis=1, mode="clip")

@@ -12,15 +12,13 @@ from dnaclass.runtime.kernel import kernel
 MOST_COMPARED = 500_000  # records, so that memory stays flat
 _K, _BINS, _LEAST_SHARED = 21, 16, 3  # k is that of Mash (Ondov 2016)
 _MOST_KEPT = 400_000  # words in a model: all bins of 25,000 records, or 4 of 100,000
-_BIN_BITS = np.arange(_BINS) << 28
 
 
 def sketches(sequences: Texts) -> Array:
-    """For each ungapped sequence and bin, a word: the bin and its least hash. 0 is none."""
+    """A word for each ungapped sequence and bin: the bin, then its least hash's end; else 0."""
     least = np.full((len(sequences), _BINS), 2**60)
     _sketch(sequences.data, sequences.starts, sequences.ends, least)
-    # The high bits of a least hash are mostly zeros, so the middle ones stand for it.
-    return np.where(least < 2**60, least >> 16 & 2**28 - 1 | _BIN_BITS, 0).astype(np.uint32)
+    return np.uint32(least & 2**28 - 1 | np.arange(_BINS) << 28) * (least < 2**60)
 
 
 @kernel
@@ -49,7 +47,7 @@ def units_of(words: Array, labels: Ints) -> Ints:
         parts.append(np.vstack([pairs, shared])[:, shared >= _LEAST_SHARED])
     links, sizes = np.hstack(parts), np.bincount(labels)
     room = np.maximum(sizes // DEFAULT_FOLDS, np.clip(sizes // 3, 1, 20))[labels]
-    for weakest in range(_LEAST_SHARED, _BINS + 2):
+    for weakest in range(_LEAST_SHARED, links[2].max(initial=2) + 2):
         units = components(len(words), links[0], links[1])
         _, cells, counts = np.unique(units * len(sizes) + labels, False, True, True)
         # Among hundreds of relatives, such as Alus, some are close by chance.
