@@ -91,6 +91,9 @@ class Candidate:
     learners: Callable[[TrainingSet], Sequence[Learner]]
     price: float = 0.0  # the share of the loss that it must save to be worth its slowness or risk
     only_length: int | None = None  # of the records that it can score
+    is_slow: bool = (
+        False  # --auto tries it last, with positions only if those have proved to matter
+    )
 
 
 def strands_of(options: TrainOptions) -> list[tuple[str, float]]:
