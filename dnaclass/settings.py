@@ -20,7 +20,7 @@ CHOICES = {
 }
 # The simplest first: this order breaks ties between methods.
 TEXTBOOK_METHODS = ("euclid", "fisher", "lda", "mahalanobis", "qda")
-METHODS = [*TEXTBOOK_METHODS, "bayes", "matches", "references"]
+METHODS = [*TEXTBOOK_METHODS, "bayes", "motifs", "matches", "references"]
 LINEAGE_CONFIDENCE = 0.8  # the cut-off that RDP Classifier and SINTAX recommend
 MAX_K = 12
 MAX_DENSE_K = 6

@@ -20,7 +20,7 @@ from dnaclass.jobs.work import Done, Job, batch_jobs, run_jobs
 from dnaclass.learning.classifier import Classifier
 from dnaclass.learning.predictor import Attributions
 from dnaclass.model.fitted import FittedModel
-from dnaclass.runtime.arrays import BATCH_CELLS, Array, Floats, Ints
+from dnaclass.runtime.arrays import BATCH_CELLS, Array, Floats, Ints, places_within
 from dnaclass.settings import ClassifyOptions, ExplainOptions
 from dnaclass.stats.attribution import Rivals
 
@@ -96,20 +96,16 @@ class Explanation:
 
     def _by_base(self, records: Records) -> Floats:
         """For the records' letters, back to back."""
-        letters = Texts.concatenate([records.letters])
-        shares = np.zeros(len(letters.data))
-        predictor = self.predictor
-        groups = predictor.by_bin(records.lengths) if isinstance(predictor, Classifier) else {}
-        scorers = [predictor.bins[index].scorer for index in groups]  # type: ignore[attr-defined]
-        if not (scorers and all(scorer.kmer_rules() for scorer in scorers)):
-            raise DnaclassError(
-                f"{self.method} on {predictor} is no sum over words, so it has no share for each "
-                "base. Leave out --per-base, or name a linear method such as fisher."
-            )
-        for scorer, rows in zip(scorers, groups.values(), strict=True):
-            rivals = Rivals.of(scorer.costs_in_slices(records[rows]))
-            for rule in scorer.kmer_rules():
-                shares += rule.by_base(letters[rows], rivals)
+        if not isinstance(predictor := self.predictor, Classifier):
+            raise DnaclassError(f"{predictor} has no share for each base. Leave out --per-base.")
+        shares, firsts = (
+            np.zeros(records.lengths.sum()),
+            np.cumsum(records.lengths) - records.lengths,
+        )
+        for index, rows in predictor.by_bin(records.lengths).items():
+            scorer, own = predictor.bins[index].scorer, records[rows]
+            places = firsts[rows].repeat(own.lengths) + places_within(own.lengths)
+            shares[places] = scorer.by_base(own, Rivals.of(scorer.costs_in_slices(own)))
         return shares
 
 

@@ -51,6 +51,9 @@ def inspect_model(model: FittedModel) -> dict[str, Any]:
         "coefficients": by_feature(summary.coefficients),
         "proportion_of_trace": summary.proportion_of_trace.tolist(),
         "top_features": {name: separation[name] for name in top},
+        "motifs": [
+            {"class": model.classes[m.label], "consensus": m.consensus} for m in model.motifs
+        ],
         "selected": dict(zip(summary.selected, summary.wilks_lambda, strict=True)),
         "shrinkage": summary.shrinkage,
         **working_of(model, {name: dense_scorer(each) for name, each in model.predictors.items()}),
@@ -109,6 +112,8 @@ def model_paragraphs(model: FittedModel, facts: dict[str, Any]) -> Iterator[Para
 
     yield from _means(model, facts)
     yield from _features(facts)
+    if facts["motifs"]:
+        yield Table(["class", "motif"], [[*each.values()] for each in facts["motifs"]], "Motifs")
     yield from working_paragraphs(facts)
     yield from validation_paragraphs(model)
     origin = model.provenance

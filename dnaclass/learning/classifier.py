@@ -11,10 +11,12 @@ from dnaclass.io.records import Records
 from dnaclass.io.stored import Stored
 from dnaclass.io.texts import Texts
 from dnaclass.kmers.contributions import KmerRule
+from dnaclass.learning.motifs import Motif
 from dnaclass.learning.predictor import Attributions, Pool, Predictions, Predictor
 from dnaclass.learning.scorer import Scorer
 from dnaclass.runtime.arrays import Floats, Ints, Rows, groups_of, places_within, row_slices
 from dnaclass.runtime.lazy import bundle
+from dnaclass.stats.attribution import Rivals
 from dnaclass.stats.calibration import Limits, Softmax
 
 
@@ -51,19 +53,27 @@ class Blend(Scorer, tag="blend", keys="scorers weights offsets"):
 
     def kmer_rules(self) -> list[KmerRule]:
         parts = zip(self.weights.tolist(), self.scorers, strict=True)
-        return [replace(r, scale=r.scale * weight) for weight, s in parts for r in s.kmer_rules()]
+        rules = [replace(r, scale=r.scale * weight) for weight, s in parts for r in s.kmer_rules()]
+        return rules if all(scorer.kmer_rules() for scorer in self.scorers) else []
+
+    def by_base(self, records: Records, rivals: Rivals) -> Floats:
+        return self.weights @ np.array([each.by_base(records, rivals) for each in self.scorers])
 
 
 @bundle
-class Windowed(Scorer, tag="windowed", keys="scorer softmax length"):
+class Windowed(Scorer, tag="windowed", keys="scorer softmax length background thresholds"):
     """Scores long records in windows of the length that was trained on, and goes with their bulk.
 
-    A class costs minus the logarithm of its mean probability.
+    A class costs minus the logarithm of its mean probability. But where one class is a mere
+    `background`, one window is enough for another. Its mean odds against the background are then
+    the Bayes factor for that, once the priors are taken out.
     """
 
     scorer: Scorer
     softmax: Softmax
     length: int
+    background: int
+    thresholds: Floats  # for those odds; none if there is no background
 
     def __post_init__(self) -> None:
         self.width, self.strand = self.scorer.width, self.scorer.strand
@@ -80,7 +90,8 @@ class Windowed(Scorer, tag="windowed", keys="scorer softmax length"):
         rows, steps = np.repeat(np.arange(len(counts)), counts), places_within(counts)
         spare, last = (records.lengths - sizes)[rows], np.maximum(counts[rows] - 1, 1)
         starts = np.where(2 * steps < last, spare * steps // last, -(-spare * steps // last))
-        tally = np.zeros((len(records), self.scorer.costs(records[:0]).shape[1]))
+        width = self.scorer.costs(records[:0]).shape[1] + len(self.thresholds)
+        tally = np.zeros((len(records), width))
         for part in row_slices(len(rows), self.width):
             own = rows[part]
             found = records.fragments(own, starts[part], starts[part] + sizes[own])
@@ -89,14 +100,20 @@ class Windowed(Scorer, tag="windowed", keys="scorer softmax length"):
         return tally
 
     def shares(self, costs: Floats, lengths: Ints) -> Floats:
-        return np.nan_to_num(self.softmax.probabilities(costs, lengths))
+        chances = self.softmax.probabilities(costs, lengths)
+        odds = chances[:, : len(self.thresholds)] / chances[:, [self.background]].clip(1e-30)
+        return np.nan_to_num(np.hstack([chances, odds / self.thresholds]))
 
     def costs_of(self, tally: Floats) -> Floats:
+        chances, odds = np.hsplit(tally, [tally.shape[1] - len(self.thresholds)])
         with np.errstate(invalid="ignore", divide="ignore"):
-            return np.asarray(-np.log(tally / tally.sum(axis=1, keepdims=True)))
+            if odds.shape[1]:
+                odds = odds / chances.sum(axis=1, keepdims=True)
+                chances = np.maximum(chances, odds * chances[:, [self.background]])
+            return np.asarray(-np.log(chances / chances.sum(axis=1, keepdims=True)))
 
-    def kmer_rules(self) -> list[KmerRule]:
-        return self.scorer.kmer_rules()
+    def by_base(self, records: Records, rivals: Rivals) -> Floats:
+        return self.scorer.by_base(records, rivals)
 
     def explain(self, records: Records, most: int) -> Attributions:
         return self.scorer.explain(records, most)
@@ -137,11 +154,12 @@ class LengthBin(Stored, tag="length-bin", keys="least scorer softmax posteriors 
 
 
 @bundle
-class Classifier(Predictor, tag="classifier", keys="bins usual"):
+class Classifier(Predictor, tag="classifier", keys="bins usual motifs"):
     """Pairs go to the first bin and whole files to the last, whose scorers can tally."""
 
     bins: list[LengthBin]
-    usual: int = 0  # the bin of the training records
+    usual: int  # the bin of the training records
+    motifs: list[Motif]
 
     def __post_init__(self) -> None:
         self.scorer = self.bins[self.usual].scorer

@@ -7,19 +7,22 @@ from typing import TypeAlias
 import numpy as np
 
 from dnaclass.errors import TooLargeError
+from dnaclass.io.texts import Texts
 from dnaclass.learning.classifier import Blend, Classifier, LengthBin, Windowed
 from dnaclass.learning.dataset import TrainingSet
-from dnaclass.learning.examples import View
+from dnaclass.learning.examples import Examples, View
 from dnaclass.learning.facts import CandidateResult
 from dnaclass.learning.held_out import (
     Fit,
     HeldOut,
+    at_most,
     held_examples,
     hold_out,
     softmax_of,
     usual_length,
     views_of,
 )
+from dnaclass.learning.motifs import Motif, motifs_of
 from dnaclass.learning.predictor import Predictions
 from dnaclass.learning.scorer import Candidate, Learner, Scorer
 from dnaclass.learning.search import (
@@ -31,14 +34,18 @@ from dnaclass.learning.search import (
     choose_named,
     short_length,
 )
+from dnaclass.runtime.arrays import Floats, groups_of
 from dnaclass.runtime.lazy import bundle
 from dnaclass.runtime.process import progress, require_memory
 from dnaclass.settings import METHODS
+from dnaclass.stats.attribution import Rivals
 from dnaclass.stats.calibration import POSTERIOR, Limits
 from dnaclass.stats.logistic import Blending
 
 _TABLES_OF_COSTS = 6  # for the usual methods and lengths
 _WINDOWS_TO_CALIBRATE = 10
+_RECORDS_FOR_MOTIFS, _BASES_FOR_MOTIFS, _MOST_CLASSES = 2_000, 400_000, 20
+_STRONG = 10  # as a Bayes factor (Jeffreys 1961)
 _Found: TypeAlias = dict[Learner, tuple[dict[str, list[HeldOut]], dict[str, Scorer]]]
 
 
@@ -63,15 +70,19 @@ def fit_named(
         length, usual = special.only_length or 0, 1
         plans.append(_BinPlan(length, [choose_named(data, [special])], only_length=length))
         plans.append(_BinPlan(length + 1, [general]))
-    elif general.depends_on_length and (length := data.fragment_length or 0):
-        plans.append(_BinPlan(2 * length, [general], window=length))
+    elif general.depends_on_length:
+        length = data.fragment_length or usual_length(data.sample)
+        plans.append(_BinPlan(max(2 * length, data.longest + 1), [general], window=length))
     return _fit(methods, plans, usual, [], data, outlier_rate)
 
 
 def fit_searched(candidates: list[Candidate], data: TrainingSet, rate: float) -> dict[str, Fit]:
     """For --auto: the best for short records, and the best blend for usual ones and for windows."""
     search = auto_search(data)
-    entries = search.enter_all(candidates)
+    entries = search.enter_all([each for each in candidates if not each.is_slow])
+    is_aligned = any(entry.candidate.only_length and not entry.outcome for entry in entries)
+    slow = [each for each in candidates if each.is_slow and bool(each.only_length) == is_aligned]
+    entries += [search.enter(each, data.options.threads) for each in slow]
     learners: dict[Entry, Learner] = {}
 
     def fits(entry: Entry) -> bool:
@@ -86,7 +97,8 @@ def fit_searched(candidates: list[Candidate], data: TrainingSet, rate: float) ->
     while True:
         usual = search.best_blend(best := best_for(entries, USUAL), entries)
         only = max(entry.candidate.only_length or 0 for entry in usual)
-        chosen = {"shorter": [best_for(entries, SHORT)], "usual": usual}
+        quick = [entry for entry in entries if not entry.candidate.is_slow]
+        chosen = {"shorter": [best_for(quick, SHORT)], "usual": usual}
         chosen["longer"] = [best] if only else usual
         if all(fits(entry) for members in chosen.values() for entry in members):
             break
@@ -130,7 +142,7 @@ def _fit(
     fits = {}
     for method in methods:
         bins, held = zip(*(_bin(p, method, found, data, outlier_rate) for p in plans), strict=True)
-        classifier = Classifier(list(bins), usual)
+        classifier = Classifier(list(bins), usual, _motifs(bins[usual].scorer, data))
         taken = [_as_classified(classifier, each) for each in zip(*held, strict=False)]
         whole, lengths = len(taken) - 1, examples.records.lengths
         groups = classifier.by_bin(lengths)
@@ -176,7 +188,7 @@ def _bin(
     fitting = [each for each in held if plan.only_length in (None, each.view.length)]
     softmax, limits = POSTERIOR if is_exact else softmax_of(fitting), None
     if plan.window:
-        scorer = Windowed(scorer, softmax, plan.window)
+        scorer = Windowed(scorer, softmax, plan.window, *_background(scorer, data))
         longer = _in_runs(scorer, held[-1], data)
         softmax, held = softmax_of(longer), [*held[:-1], *longer]
     if outlier_rate and scorer.features:
@@ -199,3 +211,34 @@ def _in_runs(scorer: Windowed, held: HeldOut, data: TrainingSet) -> list[HeldOut
         costs = scorer.costs_of(shares[runs].sum(axis=1))
         views.append(HeldOut.of_costs(View(firsts, count * scorer.length), costs, data.sample))
     return views
+
+
+def _some_records(data: TrainingSet) -> Examples:
+    """None where motifs mean nothing: in measurements, pieces of genomes, or many classes."""
+    is_apt = data.has_sequences and not data.fragment_length and len(data.classes) <= _MOST_CLASSES
+    count = min(_RECORDS_FOR_MOTIFS, _BASES_FOR_MOTIFS * data.count // max(data.bases, 1))
+    return at_most(data.sample, count * is_apt, data.options.seed)
+
+
+def _motifs(scorer: Scorer, data: TrainingSet) -> list[Motif]:
+    if scorer.features or not len(examples := _some_records(data)):
+        return []
+    examples = examples[
+        Rivals.of(scorer.costs_in_slices(examples.records)).winners == examples.labels
+    ]
+    shares = scorer.by_base(examples.records, Rivals.of(scorer.costs_in_slices(examples.records)))
+    return motifs_of(examples.records, examples.labels, shares)
+
+
+def _background(scorer: Scorer, data: TrainingSet) -> tuple[int, Floats]:
+    """The class that most records of every class get once they are shuffled, if there is one."""
+    examples = _some_records(data)
+    lengths, rng = examples.records.lengths, np.random.default_rng(data.options.seed)
+    order = np.argsort(np.arange(len(lengths)).repeat(lengths) + rng.random(lengths.sum()))
+    shuffled = Texts.back_to_back(examples.records.letters.joined()[order], lengths)
+    calls = scorer.costs_in_slices(replace(examples.records, sequences=shuffled)).argmin(axis=1)
+    label = int(np.bincount(calls, minlength=1).argmax())
+    shares = [np.mean(calls[rows] == label) for _, rows in groups_of(examples.labels)]
+    if len(shares) < 2 or min(shares) < 0.75 or not data.priors.all():
+        return 0, np.empty(0)
+    return label, _STRONG * data.priors / data.priors[label]

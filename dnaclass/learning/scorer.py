@@ -1,17 +1,23 @@
 """What a method for patterns provides: candidates give learners, which fit scorers of costs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from dnaclass.errors import DnaclassError
-from dnaclass.io.records import Records
+from dnaclass.io.bases import ungapped
+from dnaclass.io.records import Records, stretches
 from dnaclass.io.stored import Stored
+from dnaclass.io.texts import Texts
 from dnaclass.kmers.contributions import KmerRule
+from dnaclass.kmers.counting import STRETCH
 from dnaclass.learning.dataset import TrainingSet
 from dnaclass.learning.examples import View
 from dnaclass.learning.facts import FitSummary
 from dnaclass.learning.features import Space
+from dnaclass.learning.motifs import best_stretches
 from dnaclass.learning.predictor import Attributions, letters_of
 from dnaclass.runtime.arrays import Floats, row_slices
 from dnaclass.runtime.lazy import bundle
@@ -44,10 +50,28 @@ class Scorer(Stored):
         return np.concatenate([self.costs(records[rows]) for rows in slices])
 
     def explain(self, records: Records, most: int) -> Attributions:
+        """By k-mers if it is a sum over them, else by the stretches whose bases count most."""
         rivals = Rivals.of(self.costs(records))
+        if rules := self.kmer_rules():
+            return Attributions.of_kmers(rules, records.letters, rivals, most)
+        records = replace(records, sequences=ungapped(records.letters))
+        shares = self.by_base(records, rivals)
+        rows, starts, sums = best_stretches(shares, records.lengths, most)
+        words = stretches(records.letters, rows, starts, starts + STRETCH).strings()
+        names = (f"{w.upper()}@{at + 1}" for w, at in zip(words, starts.tolist(), strict=True))
+        totals = np.bincount(np.arange(len(records)).repeat(records.lengths), shares, len(records))
+        margins = rivals.margins
+        return Attributions(rows, Texts.of(names), starts + 1.0, sums, margins, margins - totals)
+
+    def by_base(self, records: Records, rivals: Rivals) -> Floats:
+        """Each base's share in the winner's lead, for ungapped records, back to back."""
         if not (rules := self.kmer_rules()):
-            raise DnaclassError(f"{self} cannot be explained.")
-        return Attributions.of_kmers(rules, records.letters, rivals, most)
+            raise DnaclassError(
+                f"{self} is no sum over words, so it has no share for each base. Name a linear "
+                "method such as fisher, or motifs."
+            )
+        letters = Texts.concatenate([records.letters])
+        return reduce(np.add, (rule.by_base(letters, rivals) for rule in rules))
 
     def kmer_rules(self) -> list[KmerRule]:
         """Its costs as sums over k-mers, if they are such."""

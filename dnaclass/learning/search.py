@@ -119,7 +119,7 @@ class Search:
             return plain
         return replace(moved, offsets=moved.offsets - np.log(priors * len(priors)))
 
-    def enter(self, candidate: Candidate) -> Entry:
+    def enter(self, candidate: Candidate, threads: int | None = 1) -> Entry:
         """Penalties are tried from the greatest down, until one does worse than the last."""
         views = self.views
         if candidate.only_length:
@@ -130,7 +130,7 @@ class Search:
         except TooLargeError:
             learners = []
         for step, learner in enumerate(learners):
-            held = hold_out(learner, [*views.values()], self.data, 1)[0][candidate.method]
+            held = hold_out(learner, [*views.values()], self.data, threads)[0][candidate.method]
             entry = Entry(candidate, step, dict(zip(views, held, strict=True)))
             for length_bin in views:
                 found = self.blended([entry], length_bin)

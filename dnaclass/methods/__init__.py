@@ -10,16 +10,18 @@ OF_TASKS = {"genomes": "matches", "amplicons": "references"}
 _TRAINERS = {
     **dict.fromkeys(TEXTBOOK_METHODS, "discriminant.learner"),
     "bayes": "words.bayes",
+    "motifs": "words.network",
     "matches": "genomes.training",
     "references": "amplicons.training",
 }
 _SPARSE_FISHER = "words.ridge"
-_SEARCHED = (_SPARSE_FISHER, "words.bayes")  # by --auto; the order breaks ties
+_SEARCHED = (_SPARSE_FISHER, "words.bayes", "words.network")  # by --auto; the order breaks ties
 # The module that defines each stored predictor or scorer, and imports its parts.
 _STORED = {
     "gaussian": "discriminant.learner",
     "ridge": _SPARSE_FISHER,
     "bayes": "words.bayes",
+    "network": "words.network",
     "genomes": "genomes.predictor",
     "amplicons": "amplicons.predictor",
 }

@@ -16,6 +16,7 @@ from dnaclass.kmers.composition import BASE_NAMES, Composition
 from dnaclass.learning.classifier import Classifier, dense_scorer
 from dnaclass.learning.facts import FitSummary, Note, Provenance, Validation
 from dnaclass.learning.features import Columns, Space
+from dnaclass.learning.motifs import Motif
 from dnaclass.learning.outliers import STATISTICS, OutlierTest
 from dnaclass.learning.predictor import Predictor
 from dnaclass.runtime.arrays import Array, Ints
@@ -91,6 +92,11 @@ class FittedModel(Stored, tag="model", keys=_KEYS):
         check_positive(name, self.classes)
         is_first_rarer = self.sizes[0] < self.sizes[-1]
         return int(not is_first_rarer) if name is None else self.classes.index(str(name))
+
+    @property
+    def motifs(self) -> list[Motif]:
+        """Those of the primary method."""
+        return getattr(self.predictors[self.primary], "motifs", [])
 
     def predictor(self, method: str | None) -> Predictor:
         method = method or self.primary

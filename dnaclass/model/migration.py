@@ -144,4 +144,4 @@ def _predictor(ranks: list[str], bands: list[Any], usual: int) -> Any:
         return _part("amplicons", **kept, model=None, has_species="species" in ranks)
     bins = [band["state"] for band in bands]
     bins = [_part("length-bin", **each.pop("calibration")["state"], **each) for each in bins]
-    return _part("classifier", bins=bins, usual=usual)
+    return _part("classifier", bins=bins, usual=usual, motifs=[])

@@ -64,6 +64,8 @@ def write_report(view: View, file: IO[bytes], command: str) -> None:
         headline=view.headline(),
         picture=base64.b64encode(picture).decode(),
         caption=caption,
+        motifs=view.model.motifs,
+        classes=view.model.classes,
         paragraphs=[*view.tables(), _features(view.model), *validation_paragraphs(view.model)],
         command=readable(command, _COMMAND_LETTERS),
         version=__version__,

@@ -5,6 +5,7 @@ Only a filter's best places take a gradient, so training costs little more than 
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ from dnaclass.stats.attribution import Rivals
 FILTERS, WIDTH, HIDDEN = 64, 20, 64
 _STRETCH, _MOST_STRETCHES, _UNALIGNED_STRETCHES = 4, 20, 3  # the first in bases
 _BATCH, _RATE, _DECAY, _DROPOUT, _SPARSITY = 64, 0.004, 0.3, 0.35, 0.02
-_SHOWINGS, _LEAST_EPOCHS, _MOST_EPOCHS = 60_000, 5, 30  # records that one fit is shown
+_SHOWINGS, _LEAST_EPOCHS, _MOST_EPOCHS = 30_000, 4, 30  # records that one fit is shown
 _SEED, _SEED_WEIGHT, _SIGNIFICANT = 7, 0.4, 4.0  # bases; and standard errors, for so many words
 _PRICE = 0.15
 _MOST_BASES, _LONGEST = 20_000_000, 60_000
@@ -124,24 +125,18 @@ class Network(
         scores = tally[:, :-1] / np.where(tally[:, -1:] > 0, 1, np.nan)
         return np.asarray(2 * (scores.max(axis=1, keepdims=True) - scores))
 
-    def is_sum_over_bases(self) -> bool:
-        return True
-
     def by_base(self, records: Records, rivals: Rivals) -> Floats:
         """Activity times its slope, shared among the bases as they add to the filter's score."""
         coded, best, active, units = self._layers(records)
         lead = self.output.T[rivals.winners] - self.output.T[rivals.runners_up]
         gains = 2 * active * product(lead * (units > 0), self.hidden.T.copy())
-        rows, columns = np.nonzero(gains)
-        best, shares = best.reshape(gains.shape)[rows, columns], np.zeros(len(coded.codes.data))
-        both = np.stack([self.filters, self.filters[::-1, ::-1]])
-        merits = np.pad(both - both.mean(axis=2, keepdims=True), [(0, 0), (0, 0), (0, 1), (0, 0)])
-        places = (coded.codes.starts[rows] + (best & _PLACE))[:, None] + (span := np.arange(WIDTH))
-        strands, filters = best[:, None] >> _PLACE_BITS & 1, columns[:, None] % len(self.biases)
-        parts = merits[strands, span, coded.codes.data[places], filters].clip(0)
-        np.add.at(
-            shares, places, parts * (gains[rows, columns] / (parts.sum(axis=1) + 1e-9))[:, None]
+        both, shares = (
+            np.stack([self.filters, self.filters[::-1, ::-1]]),
+            np.zeros(len(coded.words)),
         )
+        merits = np.pad(both - both.mean(axis=2, keepdims=True), [(0, 0), (0, 0), (0, 1), (0, 0)])
+        merits, gains = merits.clip(0).transpose(0, 3, 1, 2).copy(), gains.reshape(best.shape)
+        _spread(best, gains, coded.codes.data, coded.codes.starts, merits, shares)
         starts = coded.codes.starts + _PADDING
         return shares[starts.repeat(records.lengths) + places_within(records.lengths)]
 
@@ -153,6 +148,8 @@ class NetworkLearner(Learner):
         self.methods, self._data, self._strand = ["motifs"], data, strand
         self._examples = data.drawn(data.count * _MOST_BASES // max(data.bases, 1))
         self._coded = _Coded.of(self._examples.records.letters)
+        aligned = min(_MOST_STRETCHES, (data.common_length or 0) // _STRETCH) * (strand != "both")
+        self._stretches = max(aligned, _UNALIGNED_STRETCHES)
 
     def fit(self, without: int | None) -> dict[str, Scorer]:
         """By AdamW, at a rate that falls to 0."""
@@ -161,86 +158,64 @@ class NetworkLearner(Learner):
         # Classes weigh the same, so that a rare one shapes the filters. Priors come in at the end.
         sizes = np.bincount(labels[rows], minlength=len(priors))
         weights = (len(rows) / np.count_nonzero(sizes) / sizes.clip(1)).astype(np.float32)
-        values, network = _untrained(len(priors), self._strand, rng)
-        slopes, gradient = _untrained(len(priors), self._strand, rng)
-        moments, centre = np.zeros((2, len(values)), np.float32), np.zeros(network.width, "f4")
-        if _SEEDED:
-            _seed_filters(network.filters, self._examples[rows], rng)
-        best = network.scanned(self._coded, rng.choice(rows, 256), network.tables())[0]
-        if _QUANT:
-            network.biases[:] = -np.quantile(
-                (best[:, :-1] >> _PLACE_BITS + 1) * _UNIT, _QUANT, axis=(0, 1)
-            )
-        centre[:] = network.scanned(self._coded, rng.choice(rows, 256), network.tables())[1].mean(
-            axis=0
-        )
-        shrink = _L1 * (1 + _FLANK * np.linspace(-1, 1, WIDTH, dtype="f4") ** 2)[:, None, None]
-        mean = values * 0
+        values, network = self._untrained(rng)
+        slopes, gradient = self._untrained(rng)
+        _seed_filters(network.filters, self._examples[rows])
+        # Each filter starts active in half of the stretches, and the next layer sees it centred.
+        scan = partial(network.scanned, self._coded, rng.choice(rows, 4 * _BATCH), network.tables())
+        network.biases -= np.median(scan()[0][:, :-1] >> _PLACE_BITS + 1, axis=(0, 1)) * _UNIT
+        centre, moments = scan()[1].mean(axis=0), np.zeros((2, len(values)), np.float32)
         epochs = np.clip(_SHOWINGS // len(rows), _LEAST_EPOCHS, _MOST_EPOCHS)
         order = np.concatenate([rng.permutation(rows) for _ in range(epochs)])
-        kept = (rng.random((4 * _BATCH, network.width)) > _DROPOUT) / np.float32(1 - _DROPOUT)
+        masks = (rng.random((4 * _BATCH, network.width)) > _DROPOUT) / np.float32(1 - _DROPOUT)
+        # A filter widens only where that pays.
+        shrinking = _SPARSITY * (1 + 5 * np.linspace(-1, 1, WIDTH, dtype="f4") ** 2)[:, None, None]
         for step, batch in enumerate(np.array_split(order, steps := len(order) // _BATCH + 1), 1):
-            mask = kept[rng.integers(3 * _BATCH) :][: len(batch)]
+            mask = masks[rng.integers(3 * _BATCH) :][: len(batch)]
             _backward(network, gradient, self._coded, batch, labels[batch], weights, mask, centre)
-            rate = _RATE * min(1, 20 * step / steps) * (1 - (step - 1) / steps)
-            _adam(
-                values,
-                slopes,
-                moments,
-                np.float32(rate),
-                np.float32(1 - 0.99**step),
-                np.float32(_DECAY),
-            )
-            network.filters -= network.filters.clip(-rate * shrink, rate * shrink)
+            rate = np.float32(_RATE * min(1, 20 * step / steps) * (1 - (step - 1) / steps))
+            _adam(values, slopes, moments, rate, np.float32(1 - 0.99**step))
+            network.filters -= network.filters.clip(-rate * shrinking, rate * shrinking)
         network.hidden_biases -= centre @ network.hidden
         network.offsets += np.log(np.where(sizes, priors, 0).clip(1e-30))
         return {"motifs": network}
 
+    def _untrained(self, rng: np.random.Generator) -> tuple[Floats, Network]:
+        """All the weights in one array, and a network of views into it."""
+        inputs, classes = (self._stretches + 1) * FILTERS, len(self._data.priors)
+        parts = [
+            rng.normal(0, 0.15, (WIDTH, 4, FILTERS)) * np.hanning(WIDTH + 4)[2:-2, None, None],
+            np.zeros(FILTERS),
+            rng.normal(0, inputs**-0.5, (inputs, HIDDEN)),
+            np.zeros(HIDDEN),
+            rng.normal(0, HIDDEN**-0.5, (HIDDEN, classes)),
+            np.zeros(classes),
+        ]
+        values = np.concatenate([part.ravel() for part in parts], dtype=np.float32)
+        views = np.split(values, np.cumsum([part.size for part in parts[:-1]]))
+        shaped: list[Any] = [*map(np.reshape, views, map(np.shape, parts)), self._strand]
+        return values, Network(*shaped)
 
 
-
-def _seed_filters(filters: Floats, examples: Examples, rng: np.random.Generator) -> None:
-    """Some start as the words that are commonest, or that differ most between the classes."""
-    counts = np.zeros((4**_K + 1, examples.labels.max() + 1), np.int64)
-    add_occurrences(examples.records.letters, examples.labels, _K, counts)
-    counts = counts[:-1] + counts[reverse_complements(np.arange(4**_K), _K)]
-    total = counts.sum(axis=1)
-    shares = counts.sum(axis=0) / max(1, total.sum())
-    due = total[:, None] * shares
+def _seed_filters(filters: Floats, examples: Examples) -> None:
+    """Half may start as the words that differ most between the classes, or are commonest."""
+    numbers = np.arange(4**_SEED)
+    counts = np.zeros((len(numbers) + 1, examples.labels.max() + 1), np.int64)
+    add_occurrences(examples.records.letters, examples.labels, _SEED, counts)
+    counts = counts[:-1] + counts[reverse_complements(numbers, _SEED)]
+    total, words = counts.sum(axis=1), numbers[:, None] >> 2 * np.arange(_SEED)[::-1] & 3
+    shares = total / max(1, total.sum())
+    due = np.outer(shares, counts.sum(axis=0))
+    usual = total.sum() * shares.reshape(4, -1).sum(axis=1)[words].prod(axis=1)
     differing = ((counts - due) / np.sqrt(due + 5)).max(axis=1)
-    words = np.arange(4**_K)[:, None] >> 2 * np.arange(_K)[::-1] & 3
-    usual = total.sum() * (total.reshape(4, -1).sum(axis=1) / total.sum())[words].prod(axis=1)
-    common = (total - usual) / np.sqrt(usual + 5)
-    merits, hot = [differing, differing, differing, common], _ONE_HOT[words]
-    for column in range(int(_SEEDED * FILTERS)):
-        word = merits[column % 4].argmax()
-        start = (WIDTH - _K) // 2
-        filters[start : start + _K, :, column] = _SEED_WEIGHT * (hot[word] - 0.25)
-        for own in (hot[word], hot[word, ::-1, ::-1]):
-            padded = np.pad(own, [(2, 2), (0, 0)])
-            for shift in range(5):
-                is_near = hot.reshape(len(hot), -1) @ padded[shift : shift + _K].ravel() >= _K - 2
-                differing[is_near] = common[is_near] = -np.inf
-
-
-def _untrained(classes: int, strand: str, rng: np.random.Generator) -> tuple[Floats, Network]:
-    """All the weights in one array, and a network of views into it."""
-    inputs = (STRETCHES + 1) * FILTERS
-    shapes = [
-        (WIDTH, 4, FILTERS),
-        (FILTERS,),
-        (inputs, HIDDEN),
-        (HIDDEN,),
-        (HIDDEN, classes),
-        (classes,),
-    ]
-    spreads = [_INIT, 0, inputs**-0.5, 0, HIDDEN**-0.5, 0]
-    parts = [rng.normal(0, spread, shape) for spread, shape in zip(spreads, shapes, strict=True)]
-    # A filter starts narrow, and widens where that pays.
-    parts[0] *= np.exp(-(np.linspace(-1.5, 1.5, WIDTH) ** 2))[:, None, None] * 1.5
-    values = np.concatenate([part.ravel() for part in parts], dtype=np.float32)
-    views = np.split(values, np.cumsum([part.size for part in parts[:-1]]))
-    return values, Network(*map(np.reshape, views, shapes), strand)  # type: ignore[call-arg]
+    merits, hot = np.array([differing, (total - usual) / np.sqrt(usual + 5)]), _ONE_HOT[words]
+    for column in range(FILTERS // 2):
+        if merits[kind := int(column % 4 == 3)].max() > _SIGNIFICANT:
+            word = hot[merits[kind].argmax()]
+            filters[(WIDTH - _SEED) // 2 :][:_SEED, :, column] = _SEED_WEIGHT * (word - 0.25)
+            padded = np.pad([word, word[::-1, ::-1]], [(0, 0), (2, 2), (0, 0)])
+            shifted = np.vstack([padded[:, at : at + _SEED].reshape(2, -1) for at in range(5)])
+            merits[:, (shifted @ hot.reshape(len(hot), -1).T).max(axis=0) >= _SEED - 2] = 0
 
 
 def _backward(
@@ -308,7 +283,8 @@ def _scan(
 
 @heavy_kernel
 def _add_windows(
-    best: Ints, errors: Floats, codes: Bytes, starts: Ints, ends: Ints, one_hot: Floats, sums: Floats
+    best: Ints, errors: Floats, codes: Bytes, starts: Ints, ends: Ints, one_hot: Floats,
+    sums: Floats,
 ) -> int:  # fmt: skip
     for row in range(len(best)):
         for at in range(ends[row] - starts[row]):
@@ -318,19 +294,36 @@ def _add_windows(
             for column in range(best.shape[2]):
                 found, error = np.int64(best[row, stretch, column]), errors[row, stretch, column]
                 first = ((found >> _PLACE_BITS & 1) * best.shape[2] + column) * 4 * WIDTH
-                for at in range(0, 4 * WIDTH, LANES):
+                for at in range(0, 4 * WIDTH * (error != 0), LANES):
                     window = lanes(one_hot, 4 * (found & _PLACE) + at)
                     put(sums, first + at, lanes(sums, first + at) + window * error)
     return 0
 
 
 @heavy_kernel
+def _spread(
+    best: Ints, gains: Floats, codes: Bytes, starts: Ints, merits: Floats, out: Floats
+) -> int:
+    for row in range(len(best)):
+        for stretch in range(best.shape[1]):
+            for column in range(best.shape[2]):
+                found, gain = np.int64(best[row, stretch, column]), gains[row, stretch, column]
+                own, first, total = (
+                    merits[found >> _PLACE_BITS & 1, column],
+                    starts[row] + (found & _PLACE),
+                    1e-9,
+                )
+                for at in range(WIDTH * (gain != 0)):
+                    total += own[at, codes[first + at]]
+                for at in range(WIDTH * (gain != 0)):
+                    out[first + at] += own[at, codes[first + at]] * gain / total
+    return 0
+
+
+@heavy_kernel
 def _adam(
-    values: Floats,
-    slopes: Floats,
-    moments: Floats,
-    rate: np.float32,
-    seen: np.float32) -> int:
+    values: Floats, slopes: Floats, moments: Floats, rate: np.float32, seen: np.float32
+) -> int:
     means, squares, f = moments[0], moments[1], np.float32
     for at in range(len(values)):
         means[at] += f(0.1) * (slopes[at] - means[at])
