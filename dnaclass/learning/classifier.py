@@ -57,7 +57,7 @@ class Blend(Scorer, tag="blend", keys="scorers weights offsets"):
         return rules if all(scorer.kmer_rules() for scorer in self.scorers) else []
 
     def by_base(self, records: Records, rivals: Rivals) -> Floats:
-        return self.weights @ np.array([each.by_base(records, rivals) for each in self.scorers])
+        return np.asarray(self.weights @ [each.by_base(records, rivals) for each in self.scorers])
 
 
 @bundle

@@ -28,7 +28,7 @@ class Motif(Stored, tag="motif", keys="label counts strength"):
 
     @property
     def chances(self) -> Floats:
-        return (self.counts + 0.25) / (self.counts.sum(axis=1, keepdims=True) + 1)
+        return np.asarray((self.counts + 0.25) / (self.counts.sum(axis=1, keepdims=True) + 1))
 
     @property
     def bits(self) -> Floats:

@@ -138,7 +138,7 @@ class Network(
         merits, gains = merits.clip(0).transpose(0, 3, 1, 2).copy(), gains.reshape(best.shape)
         _spread(best, gains, coded.codes.data, coded.codes.starts, merits, shares)
         starts = coded.codes.starts + _PADDING
-        return shares[starts.repeat(records.lengths) + places_within(records.lengths)]
+        return shares.take(starts.repeat(records.lengths) + places_within(records.lengths))
 
 
 class NetworkLearner(Learner):
@@ -295,7 +295,7 @@ def _add_windows(
                 found, error = np.int64(best[row, stretch, column]), errors[row, stretch, column]
                 first = ((found >> _PLACE_BITS & 1) * best.shape[2] + column) * 4 * WIDTH
                 for at in range(0, 4 * WIDTH * (error != 0), LANES):
-                    window = lanes(one_hot, 4 * (found & _PLACE) + at)
+                    window = lanes(one_hot, int(4 * (found & _PLACE) + at))
                     put(sums, first + at, lanes(sums, first + at) + window * error)
     return 0
 
