@@ -139,7 +139,7 @@ def score_task(task: Task, options: argparse.Namespace, report: Report) -> Calls
         peer_scores = [] if options.no_peers else score_peers(task, report, cells)
         calls, costs = dnaclass_calls(task)
         score = 100 * task.measure(calls)
-        seconds, megabytes = np.max(costs, axis=0)
+        seconds, megabytes, _ = np.max(costs, axis=0)
         cells.update(
             goal_cells(score, task.target, task.aim),
             Accuracy=f"{100 * accuracy(calls):.1f}",

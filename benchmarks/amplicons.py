@@ -292,7 +292,7 @@ def train_grown(
 ) -> tuple[float, float]:
     """Returns the minutes and the gigabytes."""
     path = markers.grown_reference(*(max(20, round(n * min(1, scale))) for n in (genes, genera)))
-    seconds, megabytes = run(threaded("train", path, "-o", Path("model")))
+    seconds, megabytes, _ = run(threaded("train", path, "-o", Path("model")))
     cells["dnaclass"] = f"{seconds:.0f} s, {megabytes:.0f} MB"
     return seconds / 60, megabytes / 1000
 

@@ -226,7 +226,7 @@ def time_work(
         with report.attempt(cells, "Times a scan"):
             commands["scan"] = warmed(peers.SCAN.command(*paths))
     costs = dict(zip(commands, measure([*commands.values()], options.repeats), strict=True))
-    seconds, megabytes = costs.pop("dnaclass")
+    seconds, megabytes, _ = costs.pop("dnaclass")
     cells.update({"dnaclass": f"{seconds:.2f} s", "Peak memory": f"{megabytes:.0f} MB"})
     if work.most_seconds:
         cells["Target"] = f"{work.most_seconds} s{verdict(seconds <= work.most_seconds)}"

@@ -17,7 +17,7 @@ from dnaclass.io.stream import Source
 
 BASES = random_dna(100, rng=random.Random(0)) + "nRYacgtt"
 GENOME = f">chr1 one\n{BASES[:60]}\n{BASES[60:]}\n>2\nACGT\n"
-BED = "track name=x\n# peaks\nchr1\t5\t70\n\nchr1\t90\t108\tp\t0\t-\r\n2 0 4"
+BED = "track name=x\n# peaks\rchr1\t5\t70\r\rchr1\t90\t108\tp\t0\t-\r\n2 0 4"
 EXPECTED = [
     ("chr1:5-70", BASES[5:70]),
     ("chr1:90-108(-) p", str(Seq(BASES[90:]).reverse_complement())),

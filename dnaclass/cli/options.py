@@ -37,7 +37,6 @@ def chosen_panels(plot: str | None) -> list[str]:
 Decorator: TypeAlias = Callable[[Any], Any]
 
 FILE = click.Path(allow_dash=True, readable=False)  # the readers word their own errors
-ROW_FORMATS = ["table", "tsv", "csv", "jsonl", "json", "xlsx", "markdown", "latex"]
 LABELS = "Labels (default: NAME=PATH, class=A in headers, file names, or the field after the ID)"
 _READING = "Reading tables and intervals"
 
@@ -131,7 +130,7 @@ def inputs(command: Any) -> Any:
 def formats(
     *more: str, default: str = "table on a terminal, else tsv"
 ) -> Callable[[str], Decorator]:
-    names = [*ROW_FORMATS, *more]
+    names = ["table", "tsv", "csv", "jsonl", "json", "xlsx", "markdown", "latex", *more]
     return option(
         "--format",
         type=click.Choice(names, case_sensitive=False),

@@ -222,9 +222,9 @@ def sam_to_fastq(stream: Stream) -> Iterator[bytes]:
         raise faults[0]
 
 
-_NO_INTERVAL = rb"(?:#|(?:track|browser)\s|[ \t\r]*\n)"
+_NO_INTERVAL = rb"(?:#|(?:track|browser)\s|[ \t]*[\r\n])"
 _INTERVAL = rb"([^\s>@]\S*)[ \t]+(\d{1,18})[ \t]+(\d{1,18})(?!\S)"
-_BED_START = regex(rb"(?:(?=%b).*\n)*+%b" % (_NO_INTERVAL, _INTERVAL))
+_BED_START = regex(rb"(?:(?=%b)[^\r\n]*[\r\n])*+%b" % (_NO_INTERVAL, _INTERVAL))
 # A table of counts may start alike, so it takes a track line, a chromosome's name or a strand.
 _BED_SIGNS = regex(rb"(?m)^(?:track |browser |chr[\dIVXYM]|N[CTWZ]_|(?:\S+\t){5}[-+]\s)")
 _BED_NAME = regex(r"(?i)\.(bed|(narrow|broad)peak)(\.\w+)?$")
@@ -243,9 +243,10 @@ def bed_to_fasta(stream: Stream, genome: str | None) -> Iterator[bytes]:
             f"{stream.name} holds BED intervals. Name their genome with --genome FASTA, or, if "
             "these are measurements, add a header row."
         )
+    lines = io.TextIOWrapper(io.BufferedReader(ChunkFile(stream.chunks())), "latin-1")
     with _indexed(genome) as fasta:
         sizes = dict(zip(fasta.references, fasta.lengths, strict=True))
-        for number, line in enumerate(io.BufferedReader(ChunkFile(stream.chunks())), 1):
+        for number, line in enumerate((each.encode("latin-1") for each in lines), 1):
             if re.match(_NO_INTERVAL, line + b"\n"):
                 continue
             place, found = f"{stream.name}, line {number}", re.match(_INTERVAL, line)
