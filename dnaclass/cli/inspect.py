@@ -5,7 +5,7 @@ import click
 from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
 from dnaclass.cli.options import FILE, option, section
-from dnaclass.settings import require
+from dnaclass.errors import DnaclassError
 
 
 @click.command(cls=shared.Command, short_help="Show what a model holds and how it decides.")
@@ -40,7 +40,8 @@ def inspect(
     fitted, name = choose.open_model(path)
     terminal.inform(f"Inspecting {name}.")
     if motifs:
-        require(fitted.motifs, "this model has no motifs. Train with --auto or --method motifs")
+        if not fitted.motifs:
+            raise DnaclassError("this model has no motifs. Train with --auto or --method motifs.")
         with open_output(motifs) as file:
             file.write(encode(meme_text(fitted.motifs, fitted.classes)))
     with results.open_summary(output, format) as write:

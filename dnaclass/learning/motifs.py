@@ -93,7 +93,8 @@ def motifs_of(records: Records, labels: Ints, shares: Floats) -> list[Motif]:
 
 def meme_text(motifs: list[Motif], classes: list[str]) -> str:
     """MEME's minimal format."""
-    blocks = ["MEME version 4\n\nALPHABET= ACGT\n\nstrands: + -\n"]
+    background = "Background letter frequencies\nA 0.25 C 0.25 G 0.25 T 0.25\n"
+    blocks = ["MEME version 4\n\nALPHABET= ACGT\n\nstrands: + -\n", background]
     for number, motif in enumerate(motifs, 1):
         rows = "".join(" ".join(f"{p:.6f}" for p in row) + "\n" for row in motif.chances)
         blocks.append(

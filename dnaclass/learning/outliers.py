@@ -22,6 +22,9 @@ _MAX_CELLS = 1 << 23
 _PRIOR_COUNT = 16
 _UNIT = 1 / 1024
 _COMPLEXITY_WEIGHT = 1.5
+# Over the length, how far a record's own entropy falls short: half the 24 free parameters of its
+# chain (Miller 1955). Records longer than any held out would else look more random than those.
+_ENTROPY_BIAS = 12
 _OTHER_STRAND = reverse_complements(np.arange(64), 3)
 _N_LOG_N = np.arange(4096) * np.log(np.maximum(np.arange(4096), 1))
 
@@ -122,7 +125,10 @@ class OutlierTest(Stored, tag="outlier-test", keys="chains limits"):
 
     def refuse(self, sums: Floats, lengths: Ints) -> Flags:
         weights = np.where(sums[:, -1:] > 0, sums[:, -1:], np.nan)
-        return self.limits.refuse(sums[:, :-1] / weights, lengths)
+        statistics, longest = sums[:, :-1] / weights, max(self.limits.lengths[-1], 1)
+        beyond = 1 / longest - 1 / np.maximum(lengths, longest)
+        statistics[:, 1] += _COMPLEXITY_WEIGHT * _ENTROPY_BIAS * beyond
+        return self.limits.refuse(statistics, lengths)
 
 
 def fit_outlier_test(data: TrainingSet, held_out: Sequence[HeldOut], rate: float) -> OutlierTest:
