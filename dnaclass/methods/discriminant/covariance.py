@@ -59,21 +59,21 @@ class WideWhitening:
         return -2 * float(logs)
 
     @lazy
-    def _roots(self) -> tuple[Floats, Floats]:
+    def _inverses(self) -> tuple[Floats, Floats]:
         identity = np.eye(len(self.gram))
         root = np.linalg.cholesky(self.gram + identity)
-        return root, root + identity
+        return _inverse_of_lower(root), _inverse_of_lower(root + identity)
 
     def _through(self, columns: Floats, first: Floats, second: Floats) -> Floats:
         dtype = self.rows.dtype
-        solved = _solve(second.T, _solve(first, self.rows @ columns.astype(dtype), True), False)
+        solved = second.T @ (first @ (self.rows @ columns.astype(dtype)))
         return columns - (solved.T.astype(dtype) @ self.rows).T
 
     def apply(self, vectors: Floats) -> Floats:
-        return self._through((vectors * self.scale).T, *self._roots).T
+        return self._through((vectors * self.scale).T, *self._inverses).T
 
     def then(self, matrix: Floats) -> Floats:
-        return self.scale[:, None] * self._through(matrix, *self._roots[::-1])
+        return self.scale[:, None] * self._through(matrix, *self._inverses[::-1])
 
 
 AnyWhitening: TypeAlias = Whitening | WideWhitening
@@ -177,19 +177,6 @@ def _inverse_of_lower(lower: Floats) -> Floats:
     inverse[half:, half:] = bottom = _inverse_of_lower(lower[half:, half:])
     inverse[half:, :half] = -bottom @ (lower[half:, :half] @ top)
     return inverse
-
-
-def _solve(triangle: Floats, right: Floats, is_lower: bool) -> Floats:
-    """By blocks, as NumPy has no triangular solver."""
-    half = len(triangle) // 2
-    if half < 32:
-        return np.linalg.solve(triangle, right)
-    first, last = (slice(half), slice(half, None))[:: 1 if is_lower else -1]
-    solved = np.empty(right.shape)
-    solved[first] = _solve(triangle[first, first], right[first], is_lower)
-    rest = right[last] - triangle[last, first] @ solved[first]
-    solved[last] = _solve(triangle[last, last], rest, is_lower)
-    return solved
 
 
 _T_STEPS = 200
