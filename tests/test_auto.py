@@ -22,8 +22,7 @@ from dnaclass.stats.logistic import blending
 
 
 def sparse(dense, rows):
-    matrix = csr_array(dense.astype(np.float32))
-    return SparseMatrix(matrix.data, matrix.indices, matrix.indptr, dense.shape[1], rows)
+    return SparseMatrix(csr_array(dense.astype(np.float32)), rows)
 
 
 @pytest.mark.parametrize("columns", [1, 3, 20])

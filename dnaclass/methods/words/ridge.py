@@ -1,6 +1,6 @@
 """Fisher's rule on sparse blocks of words, learnt by ridge regression on a matrix in memory."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
@@ -69,6 +69,8 @@ class _Problem:
     """The examples' features, which learners with different penalties share."""
 
     def __init__(self, blocks: Blocks, data: TrainingSet) -> None:
+        from scipy.sparse import csr_array
+
         self.blocks, self.data = blocks, data
         share = min(1, MAX_ENTRIES / (data.bases * blocks.entries_per_base()))
         entries = int(share * data.bases * blocks.entries_per_base())
@@ -90,13 +92,13 @@ class _Problem:
         renumbered[self.vocabulary] = np.arange(len(self.vocabulary))
         for part in row_slices(len(columns), 1):
             columns[part] = renumbered[columns[part]]
-        matrix = SparseMatrix(values, columns, starts, len(self.vocabulary), np.empty(0, np.int64))
+        matrix = csr_array((values, columns, starts), (len(labels), len(self.vocabulary)))
         block_of_column = blocks.locate(self.vocabulary)[0]
 
         @lru_cache(_REMEMBERED_FOLDS)  # each solves the next penalty from the one before
         def scoring(without: int | None) -> OptimalScoring:
             used = np.flatnonzero(folds != without)
-            kept = replace(matrix, rows=used)
+            kept = SparseMatrix(matrix, used)
             return OptimalScoring(kept, labels[used], len(data.classes), block_of_column)
 
         self.scoring, self.count = scoring, len(labels)
