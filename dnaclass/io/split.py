@@ -164,9 +164,7 @@ class RecordWriter:
     def render(self, mates: Sequence[Batch], rows: Flags) -> tuple[Batch, Bytes, bytes]:
         """Two mates take turns."""
         raw, *seconds = (batch.verbatim()[rows] for batch in mates)
-        if seconds:
-            turns = np.arange(2 * len(raw)).reshape(2, -1).T.ravel()
-            raw = Texts.concatenate([raw, *seconds])[turns]
+        raw = Texts.side_by_side(raw, *seconds) if seconds else raw
         return mates[0], (records := raw.joined()), self._pack(records.data)
 
     def write(self, batch: Batch, records: Bytes, packed: bytes) -> None:

@@ -48,6 +48,13 @@ class Texts:
         data = np.concatenate([part.joined() for part in parts])
         return cls.back_to_back(data, np.concatenate([part.sizes for part in parts]))
 
+    @classmethod
+    def side_by_side(cls, *columns: "Texts") -> "Texts":
+        """For each row, the columns' texts as one."""
+        turns = np.arange(len(columns) * len(columns[0])).reshape(len(columns), -1).T.ravel()
+        data = cls.concatenate(columns)[turns].joined()
+        return cls.back_to_back(data, np.sum([column.sizes for column in columns], axis=0))
+
     def __len__(self) -> int:
         return len(self.starts)
 

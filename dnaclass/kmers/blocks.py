@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnaclass.errors import TooLargeError
-from dnaclass.io.numbers import MAX_NUMBER_BYTES, write_integer
 from dnaclass.io.stored import Stored
 from dnaclass.io.texts import Texts
 from dnaclass.kmers.counting import STRETCH, read_kmers, reverse_complement
@@ -22,7 +21,7 @@ from dnaclass.settings import MAX_K, MAX_PATTERN_SPAN
 
 MAX_COLUMNS = 40_000_000
 _LONGEST_CACHED = 8  # the counts of longer k-mers do not fit the processor's cache
-_ALPHABET, (_GAP, _AT) = np.frombuffer(b"ACGT", np.uint8), b".@"
+_ALPHABET = np.frombuffer(b"ACGT.", np.uint8)
 
 # The columns of a block's row in the plan; after these come a shift and a size for each run of 1s.
 _SPAN, _LETTERS, _BIN, FIRST_COLUMN, _STRANDS, _RUNS, _FIRST_RUN = range(7)
@@ -76,12 +75,17 @@ class Blocks(Stored, tag="blocks", keys="blocks strand length"):
 
     def names(self, columns: Ints) -> Texts:
         """Such as TA.AA, or TATA@31 for the bin around position 31 (counted from 1)."""
-        room = MAX_PATTERN_SPAN + 1 + MAX_NUMBER_BYTES
-        starts = np.arange(len(columns)) * room
-        texts = Texts(np.empty(len(columns) * room, np.uint8), starts, starts.copy())
-        marks = np.array([int(block.pattern[::-1], 2) for block in self.blocks])
-        _spell(*self.locate(columns), self.plan, marks, texts.data, texts.ends)
-        return texts
+        blocks, bins, kmers = self.locate(columns)
+        span, widths = self.plan[:, _SPAN].max(), self.plan[blocks, _BIN]
+        marks = np.array([[mark == "1" for mark in b.pattern.ljust(span)] for b in self.blocks])
+        shifts = (2 * (self.plan[:, _LETTERS, None] - marks.cumsum(axis=1))).astype(np.int32)
+        codes = np.where(marks[blocks], kmers.astype(np.int32)[:, None] >> shifts[blocks] & 3, -1)
+        starts = np.arange(len(columns)) * span
+        words = Texts(_ALPHABET.take(codes.ravel()), starts, starts + self.plan[blocks, _SPAN])
+        if not widths.any():
+            return words
+        places, which = np.unique(bins * widths + (widths > 0), return_inverse=True)
+        return Texts.side_by_side(words, Texts.of(f"@{n}" if n else "" for n in places)[which])
 
     def entries_per_base(self) -> int:
         return sum(2 if row[_BIN] > 1 or row[_STRANDS] == _EACH_STRAND else 1 for row in self.plan)
@@ -269,24 +273,4 @@ def _project(
                     for dimension in range(1, weights.shape[1]):
                         points[record, dimension] += value * np.float64(weights[row, dimension])
             points[record, 0] += first
-    return 0
-
-
-@heavy_kernel
-def _spell(
-    blocks: Ints, bins: Ints, kmers: Ints, plan: Ints, marks: Ints, out: Bytes, ends: Ints
-) -> int:
-    """Bit i of a block's `marks` is set where its pattern has a 1."""
-    for row in range(len(blocks)):
-        block, at = blocks[row], ends[row]
-        shift = 2 * plan[block, _LETTERS]
-        for place in range(plan[block, _SPAN]):
-            is_letter = marks[block] >> place & 1
-            shift -= 2 * is_letter
-            out[at + place] = _ALPHABET[kmers[row] >> shift & 3] if is_letter else _GAP
-        at += plan[block, _SPAN]
-        if plan[block, _BIN]:
-            out[at] = _AT
-            at = write_integer(out, at + 1, bins[row] * plan[block, _BIN] + 1)
-        ends[row] = at
     return 0

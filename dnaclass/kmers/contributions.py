@@ -6,12 +6,10 @@ import numpy as np
 
 from dnaclass.io.texts import Texts
 from dnaclass.kmers.blocks import FIRST_COLUMN, Blocks, count_block
-from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints, prefetch, unsigned
+from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints, unsigned
 from dnaclass.runtime.kernel import heavy_kernel
 from dnaclass.runtime.lazy import bundle
 from dnaclass.stats.attribution import Largest, Rivals, keep_if_large
-
-_MOST_CACHED = 100_000  # rows
 
 
 @bundle
@@ -65,11 +63,6 @@ def _share_out(
             count, per_kmer = count_block(
                 data, first, last, plan, block, length, scratch, totals, touched, at_starts, False
             )
-            if len(slopes) > _MOST_CACHED:
-                for index in range(count):
-                    prefetch(row_of_column, plan[block, FIRST_COLUMN] + touched[index])
-                for index in range(count):
-                    prefetch(slopes, row_of_column[plan[block, FIRST_COLUMN] + touched[index]])
             for index in range(count):
                 own = unsigned(touched[index])
                 column = plan[block, FIRST_COLUMN] + touched[index]

@@ -3,7 +3,6 @@
 import numpy as np
 
 from dnaclass.runtime.arrays import Floats, Ints, groups_of, inlined
-from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import bundle
 from dnaclass.stats.rules import ClassMetricRule, Rule, SharedMetricRule
 
@@ -18,24 +17,12 @@ class Rivals:
 
     @classmethod
     def of(cls, costs: Floats) -> "Rivals":
-        winners, runners_up = np.zeros((2, len(costs)), np.int64)
-        rivals = cls(winners, runners_up, np.empty(len(costs)))
-        _find_rivals(costs, rivals.winners, rivals.runners_up, rivals.margins)
-        return rivals
-
-
-@kernel
-def _find_rivals(costs: Floats, winners: Ints, runners_up: Ints, margins: Floats) -> int:
-    for row in range(len(costs)):
-        first, second = (1, 0) if costs[row, 1] < costs[row, 0] else (0, 1)
-        for label in range(2, costs.shape[1]):
-            if costs[row, label] < costs[row, first]:
-                first, second = label, first
-            elif costs[row, label] < costs[row, second]:
-                second = label
-        winners[row], runners_up[row] = first, second
-        margins[row] = costs[row, second] - costs[row, first]
-    return 0
+        rows, winners, others = np.arange(len(costs)), costs.argmin(axis=1), costs.copy()
+        others[rows, winners] = np.inf
+        runners_up = others.argmin(axis=1)
+        runners_up[runners_up == winners] = 1  # all the others are ruled out
+        with np.errstate(invalid="ignore"):
+            return cls(winners, runners_up, costs[rows, runners_up] - costs[rows, winners])
 
 
 @bundle
@@ -88,7 +75,13 @@ def largest_terms(
         terms -= slopes.take(rivals.runners_up, axis=0)
         terms *= features - rule.origin
     found = Largest.empty(len(features), min(most, features.shape[1]))
-    _keep_largest(terms, features, found.columns, found.values, found.contributions, found.totals)
+    found.totals, sizes = terms.cumsum(axis=1)[:, -1], np.fmax(np.abs(terms), 0)
+    for place in range(found.columns.shape[1]):
+        best = sizes.argmax(axis=1)
+        rows = np.flatnonzero(sizes[np.arange(len(best)), best])
+        cells = rows, best[rows]
+        found.columns[rows, place], sizes[cells] = best[rows], 0
+        found.values[rows, place], found.contributions[rows, place] = features[cells], terms[cells]
     return found
 
 
@@ -99,23 +92,3 @@ def _squares(rule: ClassMetricRule, features: Floats, classes: Ints) -> Floats:
         gaps, mapping = features[rows] - rule.means[label], rule.mappings[label]
         terms[rows] = gaps * mapping.then(mapping.apply(gaps).T).T
     return terms
-
-
-@kernel
-def _keep_largest(
-    terms: Floats,
-    features: Floats,
-    columns: Ints,
-    values: Floats,
-    contributions: Floats,
-    totals: Floats,
-) -> int:
-    for row in range(len(terms)):
-        for column in range(terms.shape[1]):
-            share = terms[row, column]
-            totals[row] += share
-            if abs(share) > 0:
-                keep_if_large(
-                    row, column, features[row, column], share, columns, values, contributions
-                )
-    return 0

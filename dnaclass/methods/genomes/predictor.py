@@ -6,9 +6,9 @@ from functools import reduce
 
 import numpy as np
 
-from dnaclass.io.numbers import MAX_NUMBER_BYTES, write_integer
+from dnaclass.io.numbers import integer_texts
 from dnaclass.io.records import Records, total_lengths
-from dnaclass.io.texts import Texts, as_array, copy_bytes
+from dnaclass.io.texts import Texts
 from dnaclass.learning.predictor import Abundances, Attributions, Pool, Predictions, Predictor
 from dnaclass.methods.genomes.composition import LEAF, MatchComposition
 from dnaclass.methods.genomes.coverage import Genomes
@@ -23,8 +23,8 @@ from dnaclass.methods.genomes.index import (
     MatchScoring,
 )
 from dnaclass.methods.genomes.syncmers import mates_letters
-from dnaclass.runtime.arrays import Bytes, Flags, Floats, Ints, Rows, places_within
-from dnaclass.runtime.kernel import heavy_kernel, kernel
+from dnaclass.runtime.arrays import Flags, Floats, Ints, Rows, places_within
+from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import bundle
 from dnaclass.stats.calibration import NO_CLASS
 
@@ -35,7 +35,6 @@ _NEGLIGIBLE = 20.0  # log odds that change no printed digit
 _SURE = 0.999
 _SKEWED = 16  # in nearly every satellite, one of the four bases is rarer than one in so many
 _MOST = 0.5
-_PREFIX, _DASH = as_array(b"match:"), ord("-")
 
 
 @bundle
@@ -48,13 +47,16 @@ class _Shares:
     rest: Floats
     classes: int
 
-    def dense(self, rows: Rows) -> Floats:
+    def listed(self, rows: Rows) -> tuple[Ints, Ints]:
+        """For each entry of these rows: which of them it belongs to, and its place."""
         counts = np.diff(self.starts)[rows]
-        entries = np.repeat(self.starts[:-1][rows], counts) + places_within(counts)
+        owners = np.repeat(np.arange(len(counts)), counts)
+        return owners, self.starts[:-1][rows][owners] + places_within(counts)
+
+    def dense(self, rows: Rows) -> Floats:
+        owners, entries = self.listed(rows)
         table = np.repeat(self.rest[rows, None], self.classes, axis=1)
-        table[np.repeat(np.arange(len(counts)), counts), self.labels[entries]] = self.shares[
-            entries
-        ]
+        table[owners, self.labels[entries]] = self.shares[entries]
         return table
 
 
@@ -127,10 +129,12 @@ class GenomePredictor(
         predictions = Predictions(nearest, confidence, tied, shares.dense, is_outlier=is_outlier)
         if self.ancestors.size:
             predictions.by_rank = np.repeat(confidence[:, None], self.ancestors.shape[1], axis=1)
-            _add_up_taxa(
-                np.flatnonzero(confidence < _SURE), shares.starts, shares.labels, shares.shares,
-                nearest, self.ancestors, predictions.by_rank,
-            )  # fmt: skip
+            # Classes that share a record's matches add up to their common ancestor.
+            owners, entries = shares.listed(unsure := np.flatnonzero(confidence < _SURE))
+            for rank, taxa in enumerate(self.ancestors.T):
+                is_kin = taxa[shares.labels[entries]] == taxa[nearest[unsure]][owners]
+                totals = np.bincount(owners, shares.shares[entries] * is_kin, len(unsure))
+                predictions.by_rank[unsure, rank] = np.minimum(totals, 1)
         return predictions, shares, best[_WORTH]
 
     def sample(self) -> Pool[Abundances]:
@@ -161,7 +165,9 @@ class GenomePredictor(
         order = np.lexsort([starts - ends, -hits, rows])
         order = order[np.arange(len(rows)) - np.searchsorted(rows, rows) < most]
         rows, starts, ends, hits = rows[order], starts[order], ends[order], hits[order]
-        names = _names(starts - letters.starts[rows] + 1, ends - letters.starts[rows])
+        prefix, dash = (Texts.of([text])[0 * rows] for text in ("match:", "-"))
+        first, last = (integer_texts(at - letters.starts[rows]) for at in (starts + 1, ends))
+        names = Texts.side_by_side(prefix, first, dash, last)
         sizes, constants = (ends - starts).astype(np.float64), np.zeros(len(records))
         return Attributions(rows, names, sizes, 2 * hits * worth[rows], 2 * leads, constants)
 
@@ -252,36 +258,4 @@ def _share_out(
             shares[entry] = shares[entry] * scale + floor
         new_starts[row + 1], rest[row] = count, other * scale + floor
         nearest[row], confidence[row], tied[row] = label, scale + floor, equals > 1
-    return 0
-
-
-@kernel
-def _add_up_taxa(
-    rows: Ints, starts: Ints, labels: Ints, shares: Floats, nearest: Ints, ancestors: Ints,
-    by_rank: Floats,
-) -> int:  # fmt: skip
-    """Classes that share a record's matches add up to their common ancestor."""
-    for row in rows:
-        for rank in range(ancestors.shape[1]):
-            taxon, total = ancestors[nearest[row], rank], 0.0
-            for entry in range(starts[row], starts[row + 1]):
-                total += shares[entry] * (ancestors[labels[entry], rank] == taxon)
-            by_rank[row, rank] = min(total, 1)
-    return 0
-
-
-def _names(firsts: Ints, lasts: Ints) -> Texts:
-    room = len(_PREFIX) + 2 * MAX_NUMBER_BYTES
-    starts = np.arange(len(firsts)) * room
-    names = Texts(np.empty(len(firsts) * room, np.uint8), starts, starts.copy())
-    _write_names(firsts, lasts, _PREFIX, names.data, names.ends)
-    return names
-
-
-@heavy_kernel
-def _write_names(firsts: Ints, lasts: Ints, prefix: Bytes, out: Bytes, ends: Ints) -> int:
-    for row in range(len(firsts)):
-        at = write_integer(out, copy_bytes(out, ends[row], prefix, 0, len(prefix)), firsts[row])
-        out[at] = _DASH
-        ends[row] = write_integer(out, at + 1, lasts[row])
     return 0
