@@ -8,14 +8,14 @@ import numpy as np
 
 from dnaclass.errors import DnaclassError, clipped
 from dnaclass.io import bases
-from dnaclass.io.texts import Texts, as_array, encode, is_blank
-from dnaclass.runtime.arrays import Bytes, Ints, Rows, unsigned
-from dnaclass.runtime.kernel import heavy_kernel
-from dnaclass.runtime.lazy import bundle
+from dnaclass.io.texts import LF, Texts, as_array, byte_set, encode
+from dnaclass.runtime.arrays import Ints, Rows
+from dnaclass.runtime.lazy import bundle, regex
 
 # A third of a protein's letters are no nucleotide codes; a few typing slips stay below both.
 _PROTEIN_SHARE = 0.15
 _PROTEIN_LETTERS = 5
+_SIZE = regex(rb"(?:.*?;size=(\d{1,12})(?=[;\s]))?.*\n")  # a line, with its size if it has one
 
 
 @bundle
@@ -99,8 +99,9 @@ class SequenceBatch(Batch):
 
     def copies(self) -> Ints:
         """N for a header that holds `;size=N`, as USEARCH and VSEARCH write it."""
-        copies, headers = super().copies(), self.headers
-        _read_sizes(copies, headers.data, headers.starts, headers.ends)
+        copies, rows = super().copies(), self.headers.holding(byte_set(b";"))
+        sizes = _SIZE.findall(self.headers[rows].joined(LF).tobytes())
+        copies[rows] = [int(size or 1) for size in sizes]
         return copies
 
     def count_bases(self) -> Ints:
@@ -131,29 +132,3 @@ class SequenceBatch(Batch):
 
 def _line(text: str) -> bytes:
     return encode(text.replace("\n", " "))
-
-
-_TAG = np.frombuffer(b";size=", np.uint8)
-_SEMICOLON, _ZERO, _NINE = b";09"
-_MOST_DIGITS = 12
-
-
-@heavy_kernel
-def _read_sizes(copies: Ints, data: Bytes, starts: Ints, ends: Ints) -> int:
-    for row in range(len(copies)):
-        stop = ends[row]
-        for at in range(starts[row], stop - len(_TAG)):
-            if data[unsigned(at)] != _SEMICOLON:
-                continue
-            matched = 0
-            while matched < len(_TAG) and data[at + matched] == _TAG[matched]:
-                matched += 1
-            first = end = at + len(_TAG)
-            size = 0
-            while end < min(stop, first + _MOST_DIGITS) and _ZERO <= data[end] <= _NINE:
-                size, end = size * 10 + int(np.int64(data[end])) - _ZERO, end + 1
-            is_whole = end == stop or data[end] == _SEMICOLON or is_blank(data[end])
-            if matched == len(_TAG) and end > first and is_whole:
-                copies[row] = size
-                break
-    return 0

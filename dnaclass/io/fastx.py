@@ -13,13 +13,12 @@ from dnaclass.io.texts import (
     SPACE,
     TAB,
     Texts,
-    copy_bytes,
     same_bytes,
     skip_blanks,
     trim_blanks,
 )
-from dnaclass.runtime.arrays import Bytes, Ints, find, inlined, unsigned
-from dnaclass.runtime.kernel import heavy_kernel, kernel
+from dnaclass.runtime.arrays import Bytes, Ints, find, inlined, places_within, unsigned
+from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import bundle
 
 MAX_HEADER_BYTES = 1_000_000
@@ -47,20 +46,19 @@ _FAULTS = {
 class _CommentedBatch(SequenceBatch):
     """Comments among the bases are blanked in place, which spares a chromosome its copy."""
 
-    comments: tuple[Ints, Bytes]  # their starts and ends, shape (2, comments), and their text
+    comments: tuple[Ints, Bytes]  # the place and the value of each of their bytes
 
     def verbatim(self) -> Texts:
-        data, (spans, text) = self.raw.data.copy(), self.comments
-        _restore(spans, data, text)
+        data = self.raw.data.copy()
+        data.put(*self.comments)
         return Texts(data, self.raw.starts, self.raw.ends)
 
 
 def _without_comments(batch: SequenceBatch, spans: Ints) -> SequenceBatch:
-    data = batch.raw.data
-    spans = np.ascontiguousarray(spans[:, spans[0] < batch.raw.ends[-1]])
-    text = Texts(data, *spans).joined()
-    _blank(spans, data)
-    return _CommentedBatch(**vars(batch), comments=(spans, text))
+    starts, ends = spans[:, spans[0] < batch.raw.ends[-1]]
+    places = np.repeat(starts, ends - starts) + places_within(ends - starts)
+    text, batch.raw.data[places] = batch.raw.data[places], SPACE
+    return _CommentedBatch(**vars(batch), comments=(places, text))
 
 
 def read_fastx(stream: Stream, start: int) -> Iterator[SequenceBatch]:
@@ -169,24 +167,6 @@ def _scan_fasta(data: Bytes, is_last: int, comments: Ints, index: Ints, state: I
         index[_END, count] = mark
         count += 1
     return count
-
-
-@heavy_kernel
-def _blank(spans: Ints, data: Bytes) -> int:
-    for span in range(spans.shape[1]):
-        for position in range(spans[0, span], spans[1, span]):
-            data[position] = SPACE
-    return 0
-
-
-@heavy_kernel
-def _restore(spans: Ints, data: Bytes, text: Bytes) -> int:
-    at = 0
-    for span in range(spans.shape[1]):
-        size = spans[1, span] - spans[0, span]
-        copy_bytes(data, spans[0, span], text, at, at + size)
-        at += size
-    return 0
 
 
 @kernel

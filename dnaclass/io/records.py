@@ -8,9 +8,8 @@ import numpy as np
 
 from dnaclass.io import bases
 from dnaclass.io.batch import SequenceBatch
-from dnaclass.io.texts import Texts
-from dnaclass.runtime.arrays import Bytes, Floats, Ints, Rows, scrambled, unsigned
-from dnaclass.runtime.kernel import kernel
+from dnaclass.io.texts import Texts, as_array
+from dnaclass.runtime.arrays import Floats, Ints, Rows, scrambled
 from dnaclass.runtime.lazy import bundle
 
 UNKNOWN_LENGTH = -1
@@ -66,12 +65,9 @@ class Records:
         return self.values[:, 1:3].sum(axis=1) / np.maximum(self.values.sum(axis=1), 1)  # type: ignore[no-any-return]
 
     def reverse_complemented(self) -> "Records":
-        letters = self.letters
-        data = np.empty(letters.sizes.sum(), np.uint8)
-        _turn(data, letters.data, letters.starts, letters.ends)
-        return Records(
-            self.ids, self.lengths, self.values[:, ::-1], Texts.back_to_back(data, letters.sizes)
-        )
+        data = bytearray(self.letters[::-1].joined()[::-1].tobytes()).translate(_COMPLEMENTS)
+        turned = Texts.back_to_back(as_array(data), self.letters.sizes)
+        return Records(self.ids, self.lengths, self.values[:, ::-1], turned)
 
     def fragments(self, rows: Ints, starts: Ints, ends: Ints) -> "Records":
         """Stretches of ungapped sequences."""
@@ -113,14 +109,4 @@ def fingerprints_of(records: Records) -> Ints:
     return scrambled(np.einsum("ij,j->i", bits ^ bits >> np.uint64(31), factors))
 
 
-_COMPLEMENTS = np.frombuffer(bytes.maketrans(b"ACGTUacgtu", b"TGCAAtgcaa"), np.uint8)
-
-
-@kernel
-def _turn(out: Bytes, data: Bytes, starts: Ints, ends: Ints) -> int:
-    at = 0
-    for row in range(len(starts)):
-        for offset in range(ends[row] - starts[row]):
-            out[unsigned(at + offset)] = _COMPLEMENTS[data[unsigned(ends[row] - 1 - offset)]]
-        at += ends[row] - starts[row]
-    return at
+_COMPLEMENTS = bytes.maketrans(b"ACGTUacgtu", b"TGCAAtgcaa")
