@@ -1,37 +1,21 @@
 """Turn the document of an older model into that of the next format."""
 
+import re
 from typing import Any
 
 import numpy as np
 
 from dnaclass.stats.metrics import wilson_interval
 
+# Any other class's tag is its name, as in `low-rank-map` for LowRankMap.
 _TAGS = {
-    "Anatomy": "anatomy",
-    "Block": "block",
     "BlockScorer": "ridge",
-    "BlockWeights": "block-weights",
-    "Blocks": "blocks",
     "ByLengthScorer": "by-length",  # taken apart by `_classifier`
     "Calibration": "softmax",
     "ClassMetricRule": "class-metric",
-    "Classifier": "classifier",
-    "Columns": "columns",
-    "Composition": "composition",
     "DenseScorer": "gaussian",
     "FittedModel": "model",
-    "Limits": "limits",
-    "LowRankMap": "low-rank-map",
-    "MarkovChains": "markov-chains",
-    "MatrixMap": "matrix-map",
-    "Note": "note",
-    "OutlierTest": "outlier-test",
-    "Plane": "plane",
-    "Provenance": "provenance",
-    "Result": "result",
     "SharedMetricRule": "shared-metric",
-    "Trial": "trial",
-    "Validation": "validation",
     "WordScorer": "bayes",
 }
 _ADDED: dict[str, dict[str, Any]] = {
@@ -61,7 +45,8 @@ def from_format_1(node: Any) -> Any:
         return node
     if node.keys() != {"type", "fields"}:
         return {key: from_format_1(child) for key, child in node.items()}
-    tag, state = _TAGS[node["type"]], from_format_1(node["fields"])
+    tag = _TAGS.get(node["type"]) or re.sub(r"\B(?=[A-Z])", "-", node["type"]).lower()
+    state = from_format_1(node["fields"])
     if tag == "classifier":
         return _classifier(**state)
     if tag == "anatomy":
