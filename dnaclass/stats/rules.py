@@ -12,29 +12,11 @@ import numpy as np
 
 from dnaclass.io.stored import State, Stored
 from dnaclass.runtime.arrays import Floats, product, unsigned
-from dnaclass.runtime.kernel import heavy_kernel, kernel
+from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import bundle, lazy
 
 _FEW_FEATURES, _MANY_FEATURES, _MANY_CLASSES = 20, 100, 16
 _LEAST_STRETCH = -0.99  # beyond this, subtracting the part along V would lose too many digits
-
-
-@heavy_kernel
-def _add_small(
-    distances: Floats, features: Floats, means: Floats, matrices: Floats, sums: Floats
-) -> int:
-    """`matrices` is (dimensions, features, classes), as the compiler vectorises the last."""
-    for row in range(len(features)):
-        for axis in range(len(matrices)):
-            for label in range(len(sums)):
-                sums[label] = 0
-            for column in range(len(means)):
-                value = features[row, column]
-                for label in range(len(sums)):
-                    sums[label] += (value - means[column, label]) * matrices[axis, column, label]
-            for label in range(len(sums)):
-                distances[row, label] += sums[label] * sums[label]
-    return 0
 
 
 @bundle
@@ -165,8 +147,10 @@ class ClassMetricRule(Stored, tag="class-metric", keys="means mappings offsets")
             raise ValueError("the rule is for other features")
         costs = np.zeros((len(features), len(self.means)))
         if self._stacked is not None:
-            spare = np.empty(len(self.means))
-            _add_small(costs, features, self.means.T.copy(), self._stacked, spare)
+            for matrix in self._stacked:  # (features, classes), for one dimension
+                gaps = product(features - self.means[0], matrix)
+                gaps -= np.einsum("cf,fc->c", self.means - self.means[0], matrix)
+                costs += np.square(gaps, out=gaps)
             return costs + self.offsets
         shifted = cache(lambda dtype: (features - self.means[0]).astype(dtype, "C", copy=False))
         sparse = cache(lambda: _without_zeros(features))
