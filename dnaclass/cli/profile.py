@@ -1,8 +1,7 @@
 """dnaclass profile"""
 
-import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -72,61 +71,38 @@ def profile(
     fitted, name = choose.open_model(path)
     job = Profiling(fitted, options, sources)
     terminal.inform(f"Profiling with {name}, method {options.method or fitted.primary}.")
-    with contextlib.ExitStack() as stack:
-        draw = stack.enter_context(results.open_pictures(plot, report))
-        write = stack.enter_context(
-            _open_reports(job, output)
-            if format == "kraken"
-            else _open_table(job, output, format, no_header)
-        )
-        profiles = list(job.profiles)
+
+    def profiles() -> Iterator["Profile"]:
+        """The work starts once the outputs are open."""
+        found = list(job.profiles)
         if plot or report:
             from dnaclass.report.profiles import ProfileView
 
-            draw(ProfileView(job, profiles))
-        write(profiles)
+            draw(ProfileView(job, found))
+        yield from found
+
+    with results.open_pictures(plot, report) as draw:
+        if format == "kraken":
+            _write_reports(job, output or "", profiles())
+        else:
+            results.write_rows(output, job.columns(), format, job.values(profiles()), no_header)
 
 
-@contextlib.contextmanager
-def _open_table(
-    job: "Profiling", output: str | None, format: str, no_header: bool
-) -> Iterator[Callable[[Sequence["Profile"]], None]]:
-    from dnaclass.cli.results import open_rows
-    from dnaclass.io.outputs import reader_may_leave
-
-    with open_rows(output, job.columns(), format, no_header) as writer:
-
-        def write(profiles: Sequence["Profile"]) -> None:
-            with reader_may_leave():
-                for values in job.values(profiles):
-                    writer.write(writer.render(values))
-
-        yield write
-
-
-@contextlib.contextmanager
-def _open_reports(
-    job: "Profiling", output: str | None
-) -> Iterator[Callable[[Sequence["Profile"]], None]]:
+def _write_reports(job: "Profiling", output: str, profiles: Iterator["Profile"]) -> None:
     """Kraken 2's report holds one sample, so several go into a folder."""
     from dnaclass.io.outputs import named_format, open_output, reader_may_leave, writing
     from dnaclass.io.split import file_names
 
-    def write_each(profiles: Sequence["Profile"]) -> None:
-        for profile, name in zip(profiles, file_names(job.samples), strict=True):
-            with open_output(os.path.join(folder, f"{name}.kreport")) as file:
-                file.write(job.kraken_report(profile))
-
-    folder = output or ""
-    if len(job.samples) == 1 and not (os.path.isdir(folder) or folder.endswith(os.sep)):
-        with open_output(output) as file, reader_may_leave(), terminal.progress_bar():
-            yield lambda profiles: file.writelines(map(job.kraken_report, profiles))
-        return
-    require(
-        folder not in ("", "-") and not named_format(folder),
-        "Kraken 2's report holds one sample. For several, name a folder: --format kraken -o DIR",
-    )
-    with writing(folder):
-        os.makedirs(folder, exist_ok=True)
-    with terminal.progress_bar():
-        yield write_each
+    paths = [output or "-"]
+    if len(job.samples) != 1 or os.path.isdir(output) or output.endswith(os.sep):
+        require(
+            output not in ("", "-") and not named_format(output),
+            "Kraken 2's report holds one sample. For several, name a folder: "
+            "--format kraken -o DIR",
+        )
+        with writing(output):
+            os.makedirs(output, exist_ok=True)
+        paths = [os.path.join(output, f"{name}.kreport") for name in file_names(job.samples)]
+    for path in paths:
+        with open_output(path) as file, reader_may_leave(), terminal.progress_bar():
+            file.write(job.kraken_report(next(profiles)))

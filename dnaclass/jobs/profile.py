@@ -203,10 +203,10 @@ class Profiling:
         coverage = [Column.reals(_COVERAGE, 6)] * self._has_coverage
         return [Column.text("sample"), classes, *counts, shares, *coverage]
 
-    def values(self, profiles: Sequence[Profile]) -> Iterator[Values]:
+    def values(self, profiles: Iterable[Profile]) -> Iterator[Values]:
         """In the order of `columns`."""
         if self.options.wide:
-            yield shares_by_sample(profiles, self.options.value)
+            yield shares_by_sample(list(profiles), self.options.value)
             return
         for each in profiles:
             sample = Texts.of([each.sample])[np.zeros(len(each.taxa), np.int64)]
