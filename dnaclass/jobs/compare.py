@@ -40,18 +40,8 @@ class Comparison:
     def __init__(self, model: FittedModel, options: CompareOptions) -> None:
         self.model, self.options = model, options
         self.methods = method_names(options.method) or list(model.predictors)
-        self._voters = [
-            Classification(
-                model,
-                ClassifyOptions(
-                    method=method,
-                    scores=options.scores,
-                    id_column=options.id_column,
-                    keep_outliers=True,
-                ),
-            )
-            for method in self.methods
-        ]
+        voting = partial(ClassifyOptions, scores=options.scores, id_column=options.id_column)
+        self._voters = [Classification(model, voting(method=method)) for method in self.methods]
         if len(self.methods) < 2 and not options.all:
             raise DnaclassError(
                 f"there is only {self.methods[0]}, so nothing to compare it with. Name two "

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 
 from dnaclass.io.batch import Batch
 from dnaclass.io.reader import read
@@ -70,8 +70,4 @@ class Tabulation:
 
 
 def _batches(sources: Sequence[Source]) -> Iterator[tuple[Source, Batch]]:
-    return chain.from_iterable(map(partial(_pair, source), read(source)) for source in sources)
-
-
-def _pair(source: Source, batch: Batch) -> tuple[Source, Batch]:
-    return source, batch
+    return chain.from_iterable(map(lambda *pair: pair, repeat(s), read(s)) for s in sources)
