@@ -15,7 +15,6 @@ from dnaclass.runtime.arrays import Array, Flags, Floats, Ints
 from dnaclass.stats.plane import Plane
 from dnaclass.stats.rules import Rule
 
-_LETTER, _LINE = 0.017, 0.05  # as shares of a panel's width and height
 _PROBES = np.array([[0.0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1]])
 
 
@@ -105,36 +104,12 @@ def _is_exact(rule: Rule, plane: Plane, means: Floats, probes: Floats) -> bool:
     return bool(np.abs(off - on).max() <= 1e-7 * np.abs(off).max())
 
 
-_ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)
-_REACHES = np.repeat([0.07, 0.11, 0.16, 0.22, 0.3], len(_ANGLES))
-_OFFSETS = _REACHES[:, None] * np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (5, 1))
-
-
-def name_points(axes: Axes, names: list[str], points: Floats, obstacles: Floats) -> None:
-    """Call this once the limits of the axes are set."""
-    low, high = np.transpose([axes.get_xlim(), axes.get_ylim()])
-    others = (obstacles - low) / (high - low)
-    taken: list[tuple[Floats, Floats]] = []  # each name's centre and half size
-    for name, point in zip(names, points, strict=True):
-        half = np.array([_LETTER * (len(name) + 1), _LINE]) / 2
-        own = (point - low) / (high - low)
-        places = np.clip(own + _OFFSETS + np.sign(_OFFSETS.round(9)) * [half[0], 0], half, 1 - half)
-        hidden = (np.abs(places[:, None] - others) < half + 0.015).all(axis=2).sum(axis=1)
-        costs = hidden + 5 * _REACHES
-        for centre, size in taken:
-            costs += 1000 * (np.abs(places - centre) < half + size).all(axis=1)
-        taken.append((places[costs.argmin()], half))
-        axes.annotate(
-            name,
-            point,
-            tuple(taken[-1][0]),
-            textcoords="axes fraction",
-            ha="center",
-            va="center",
-            size=9,
-            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1},
-            arrowprops={"arrowstyle": "-", "color": "#444444", "linewidth": 0.6, "shrinkB": 3},
-        )
+def name_points(axes: Axes, names: list[str], points: Floats) -> None:
+    """In a column beside the panel, where they hide neither the records nor each other."""
+    line = {"arrowstyle": "-", "color": "#777777", "linewidth": 0.5, "relpos": (0, 0.5)}
+    for place, row in enumerate(np.argsort(points[:, 1]), 1):
+        beside = 1.02, place / (len(names) + 1)
+        axes.annotate(names[row], points[row], beside, textcoords="axes fraction", arrowprops=line)
 
 
 NAMED = 10
@@ -219,7 +194,7 @@ class Scatter:
             _boundary(axes, grid, found, method)
         across, up = self._axis_names()
         axes.set(xlim=(left, right), ylim=(bottom, top), xlabel=across, ylabel=up)
-        name_points(axes, [*map(self.label, named["id"])], named["point"], self._points)
+        name_points(axes, [*map(self.label, named["id"])], named["point"])
 
     def _densities(self, axes: Axes, named: Array) -> str:
         values, labels = self.plane.points[:, 0], self.plane.labels
@@ -245,22 +220,17 @@ class Scatter:
         top = top or 1.0
         step = 0.05 * top  # each class has a row of marks beneath the curves, then the new records
         lowest = -step * (len(means) + 1)
-        trained = np.column_stack([values, -step * (labels + 1)])
-        self._training(axes, trained)
+        self._training(axes, np.column_stack([values, -step * (labels + 1)]))
         self._new(axes, self.rows["point"] * [1, 0] + [0, lowest])
         for method, found in self.slices.items():
             colour, _, line = method_style(method)
             for cut in found.crossings(across):
                 # Rules often share a cut, and a solid line would hide a dashed one.
                 axes.axvline(cut, color=colour, linestyle=line, lw=1.5, zorder=2 + (line != "-"))
-        axes.set(
-            xlim=across[[0, -1]], ylim=(lowest - step * (1 + 2 * bool(len(named))), 1.08 * top)
-        )
+        axes.set(xlim=across[[0, -1]], ylim=(lowest - step, 1.08 * top))
         axes.set_yticks([tick for tick in axes.get_yticks() if 0 <= tick <= 1.08 * top])
         axes.set(xlabel=self.label(self.features[0]), ylabel="Density")
-        name_points(
-            axes, [*map(self.label, named["id"])], named["point"] * [1, 0] + [0, lowest], trained
-        )
+        name_points(axes, [*map(self.label, named["id"])], named["point"] * [1, 0] + [0, lowest])
         variance = "the pooled variance" if is_pooled else "its own variance"
         return f"Each class's normal density, with {variance}, above the records."
 
