@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 import dnaclass
 from dnaclass.learning import search
 from dnaclass.learning.scorer import Candidate
-from dnaclass.methods.words.optimal_scoring import OptimalScoring, SparseMatrix
+from dnaclass.methods.words.ridge import OptimalScoring, SparseMatrix
 from dnaclass.runtime import kernel
 from dnaclass.stats.logistic import blending
 
@@ -45,7 +45,7 @@ def test_sparse_products(both_ways, columns):
 
 
 def test_optimal_scoring_is_fishers_rule_on_iris(monkeypatch):
-    monkeypatch.setattr("dnaclass.methods.words.optimal_scoring.TOLERANCE", 1e-4)
+    monkeypatch.setattr("dnaclass.methods.words.ridge.TOLERANCE", 1e-4)
     iris = pd.read_csv(DATA / "iris.csv")
     features, labels = iris.iloc[:, :4].to_numpy(), np.repeat([0, 1, 2], 50)
     scoring = OptimalScoring(sparse(features, np.arange(150)), labels, 3, np.zeros(4, int))

@@ -53,7 +53,7 @@ def explain(
     terminal.inform(f"Explaining {name}, method {job.method}.")
     view = None
     if plot:
-        from dnaclass.report.contributions import ExplainView
+        from dnaclass.report.bars import ExplainView
 
         view = ExplainView(job)
     with (

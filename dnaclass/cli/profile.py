@@ -76,7 +76,7 @@ def profile(
         """The work starts once the outputs are open."""
         found = list(job.profiles)
         if plot or report:
-            from dnaclass.report.profiles import ProfileView
+            from dnaclass.report.bars import ProfileView
 
             draw(ProfileView(job, found))
         yield from found

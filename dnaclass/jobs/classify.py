@@ -1,9 +1,9 @@
-"""Classify records, pairs, whole files or windows, as a stream of batches of calls."""
+"""Classify records, pairs, whole files or windows, in pieces of work that bound the memory."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,16 +17,39 @@ from dnaclass.io.records import Records, total_lengths, windows
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts
 from dnaclass.jobs.calls import MIXED, NO_DATA, NO_NOTE, TOO_SHORT, Calls, steps_for
-from dnaclass.jobs.work import Done, Job, batch_jobs, run_jobs
 from dnaclass.learning.classifier import Classifier
 from dnaclass.learning.features import read_records
 from dnaclass.learning.outliers import STATISTICS
 from dnaclass.learning.predictor import Abundances, Pool, Pooling, Predictions, Profiler
 from dnaclass.model.fitted import FittedModel
-from dnaclass.runtime.arrays import BATCH_CELLS, Floats, Ints, groups_of
+from dnaclass.runtime.arrays import BATCH_CELLS, Floats, Ints, groups_of, row_slices
+from dnaclass.runtime.threads import ordered_map, single_threaded_blas
 from dnaclass.settings import UNCLASSIFIED, ClassifyOptions
 from dnaclass.stats.calibration import NO_CLASS
 from dnaclass.taxonomy.tree import Taxonomy
+
+Done = TypeVar("Done")
+# A piece of work for one thread, and the bytes of input that it keeps in memory.
+Job: TypeAlias = tuple[Callable[[], Done], int]
+
+
+def run_jobs(jobs: Iterator[Job[Done]], threads: int | None) -> Iterator[Done]:
+    with single_threaded_blas():
+        yield from ordered_map(lambda job: job[0](), jobs, threads, lambda job: job[1])
+
+
+def batch_jobs(
+    batches: Iterator[Batch], width: int, work: Callable[[Batch], Done]
+) -> Iterator[Job[Done]]:
+    """Jobs small enough that `width` numbers for each of their records take little memory."""
+    for batch in batches:
+        for rows in row_slices(len(batch), width):
+            yield (
+                partial(work, batch[rows]),
+                batch.held_bytes * (rows.stop - rows.start) // len(batch),
+            )
+        del batch  # a chromosome must be free to go before the next is read
+
 
 # A file is mixed if this share of the bases that are called this surely has another class. A few
 # stray calls in a foreign file do not count, so that must be half this share of all its bases.

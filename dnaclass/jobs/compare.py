@@ -15,9 +15,8 @@ from dnaclass.io.records import Records
 from dnaclass.io.rows import Column, Values
 from dnaclass.io.stream import Source
 from dnaclass.jobs.calls import SCORE_DIGITS
-from dnaclass.jobs.classify import Classification
+from dnaclass.jobs.classify import Classification, Done, batch_jobs, run_jobs
 from dnaclass.jobs.summaries import AnswerLists
-from dnaclass.jobs.work import Done, batch_jobs, run_jobs
 from dnaclass.model.fitted import FittedModel
 from dnaclass.runtime.arrays import Flags, Floats, Ints
 from dnaclass.runtime.lazy import bundle

@@ -17,8 +17,7 @@ from dnaclass.io.paragraphs import Table, percent
 from dnaclass.io.reader import read
 from dnaclass.io.stream import Source
 from dnaclass.jobs.calls import NO_NOTE, Calls
-from dnaclass.jobs.classify import Classification
-from dnaclass.jobs.work import Job, run_jobs
+from dnaclass.jobs.classify import Classification, Job, run_jobs
 from dnaclass.labels.labeller import Labeller
 from dnaclass.learning.near_copies import copies_among
 from dnaclass.model.fitted import FittedModel

@@ -15,8 +15,7 @@ from dnaclass.io.rows import Column, Values
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts
 from dnaclass.jobs.calls import SCORE_DIGITS
-from dnaclass.jobs.classify import Classification
-from dnaclass.jobs.work import Done, Job, batch_jobs, run_jobs
+from dnaclass.jobs.classify import Classification, Done, Job, batch_jobs, run_jobs
 from dnaclass.learning.classifier import Classifier
 from dnaclass.learning.predictor import Attributions
 from dnaclass.model.fitted import FittedModel

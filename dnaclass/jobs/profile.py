@@ -23,8 +23,7 @@ from dnaclass.io.sources import named_sequences
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts
 from dnaclass.jobs.calls import LOW_CONFIDENCE, TOO_SHORT
-from dnaclass.jobs.classify import Classification
-from dnaclass.jobs.work import Job, run_jobs
+from dnaclass.jobs.classify import Classification, Job, run_jobs
 from dnaclass.learning.features import Columns
 from dnaclass.learning.predictor import Abundances, Pool, Profiler
 from dnaclass.model.fitted import FittedModel

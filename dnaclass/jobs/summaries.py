@@ -17,8 +17,7 @@ from dnaclass.io.split import RecordWriter
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts
 from dnaclass.jobs.calls import Calls
-from dnaclass.jobs.classify import Classification
-from dnaclass.jobs.work import Done
+from dnaclass.jobs.classify import Classification, Done
 from dnaclass.learning.classifier import Classifier
 from dnaclass.runtime.arrays import Flags, Ints, row_slices
 from dnaclass.runtime.lazy import bundle

@@ -10,7 +10,7 @@ from dnaclass.io.reader import read
 from dnaclass.io.rows import Column, Values
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts
-from dnaclass.jobs.work import Done, Job, run_jobs
+from dnaclass.jobs.classify import Done, Job, run_jobs
 from dnaclass.kmers.composition import Composition
 from dnaclass.labels.labeller import LabelFinder
 from dnaclass.learning.features import read_records

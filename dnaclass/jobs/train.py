@@ -34,7 +34,7 @@ from dnaclass.runtime.arrays import BATCH_CELLS, groups_of, row_slices
 from dnaclass.runtime.process import progress
 from dnaclass.runtime.threads import ordered_map, single_threaded_blas
 from dnaclass.settings import LINEAGE_CONFIDENCE, METHODS, TEXTBOOK_METHODS, TrainOptions, listed
-from dnaclass.stats.plane import Plane
+from dnaclass.stats.rules import Plane
 from dnaclass.taxonomy.tree import NO_TAXON
 
 AUTO_OUTLIER_RATE = 0.01

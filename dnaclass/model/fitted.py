@@ -22,7 +22,7 @@ from dnaclass.learning.predictor import Predictor
 from dnaclass.runtime.arrays import Array, Ints
 from dnaclass.runtime.lazy import bundle, lazy
 from dnaclass.settings import LabelOptions, Path, check_positive
-from dnaclass.stats.plane import Plane
+from dnaclass.stats.rules import Plane
 from dnaclass.taxonomy.tree import Taxonomy
 
 _KEYS = (

@@ -12,8 +12,7 @@ from dnaclass.learning.classifier import dense_scorer
 from dnaclass.model.fitted import FittedModel
 from dnaclass.report.style import CLASS_STYLES, GREY, Label, leaf, method_style, shared_legend
 from dnaclass.runtime.arrays import Array, Flags, Floats, Ints
-from dnaclass.stats.plane import Plane
-from dnaclass.stats.rules import Rule
+from dnaclass.stats.rules import Plane, Rule
 
 _PROBES = np.array([[0.0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1]])
 

@@ -16,7 +16,7 @@ from dnaclass.methods.genomes.syncmers import NO_BASE, encode
 from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints, inlined, unsigned
 from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import lazy
-from dnaclass.stats.plane import main_direction
+from dnaclass.stats.rules import main_direction
 
 K = 5
 WORDS = 4**K
