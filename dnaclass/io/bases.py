@@ -4,7 +4,7 @@ import string
 
 import numpy as np
 
-from dnaclass.io.texts import CR, LF, Texts, copy_bytes
+from dnaclass.io.texts import CR, LF, Texts, byte_set, copy_bytes
 from dnaclass.runtime.arrays import Bytes, Ints, find, inlined, unsigned
 from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import bundle
@@ -12,7 +12,7 @@ from dnaclass.runtime.lazy import bundle
 # AMBIGUOUS letters are nucleotide codes; FOREIGN ones occur only in protein and prose.
 A, C, G, T, AMBIGUOUS, FOREIGN, ILLEGAL, SKIPPED = range(8)
 COUNTED_KINDS = SKIPPED
-_DASH, _POINT, _TILDE = b"-.~"  # the gaps of alignments
+_GAPS = byte_set(b"-.~")  # of alignments
 
 
 def _kinds() -> Bytes:
@@ -64,13 +64,15 @@ class Gaps:
     @classmethod
     def of(cls, sequences: Texts) -> "Gaps":
         """For sequences that are not ungapped yet."""
-        # One apart, so that gaps at a record's end are not taken for the next one's.
-        origins = np.cumsum(sequences.sizes + 1) - (sequences.sizes + 1)
-        arguments = sequences.data, sequences.starts, sequences.ends, origins
-        runs = np.zeros((2, _find_gaps(*arguments, np.zeros((2, 0), np.int64))), np.int64)
-        if runs.size:
-            _find_gaps(*arguments, runs)
-        return cls(origins, runs[0], np.r_[0, np.cumsum(runs[1])])
+        # An N after each, so that gaps at a record's end are not taken for the next one's.
+        text = sequences[: None if len(sequences.holding(_GAPS)) else 0].joined(ord("N"))
+        starts = np.cumsum(sequences.sizes + 1) - (sequences.sizes + 1)
+        skipped = np.flatnonzero(KIND[text] == SKIPPED)
+        places = (skipped - np.arange(len(skipped)))[_GAPS[text[skipped]]]
+        firsts = np.flatnonzero(np.diff(places, prepend=-1))
+        return cls(
+            starts - skipped.searchsorted(starts), places[firsts], np.r_[firsts, len(places)]
+        )
 
     def spans(self, rows: Ints, starts: Ints, ends: Ints) -> list[Ints]:
         """From offsets in letters. Gaps go with the letters before them, if there are any."""
@@ -145,26 +147,6 @@ def _squeeze(data: Bytes, starts: Ints, ends: Ints, new_ends: Ints) -> int:
             start = stop + 1
         new_ends[row] = at
     return 0
-
-
-@kernel
-def _find_gaps(data: Bytes, starts: Ints, ends: Ints, origins: Ints, runs: Ints) -> int:
-    """Count the runs, and give each its place and size as far as `runs` has room."""
-    count, latest = 0, -1
-    for row in range(len(starts)):
-        start, stop, place = starts[row], ends[row], origins[row]
-        dash = find(data, _DASH, start, stop)
-        if min(dash, find(data, _POINT, start, dash), find(data, _TILDE, start, dash)) == stop:
-            continue
-        for position in range(start, stop):
-            byte = data[unsigned(position)]
-            if byte == _DASH or byte == _POINT or byte == _TILDE:
-                count, latest = count + int(place != latest), place
-                if count <= runs.shape[1]:
-                    runs[0, count - 1] = place
-                    runs[1, count - 1] += 1
-            place += KIND[byte] != SKIPPED
-    return count
 
 
 _MULTIPLIER = unsigned(0x2545F4914F6CDD1D)
