@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from dnaclass.jobs.compare import Comparison
 from dnaclass.learning.classifier import dense_scorer
 from dnaclass.model.fitted import FittedModel
-from dnaclass.report.style import CLASS_STYLES, GREY, Label, leaf, method_style, shared_legend
+from dnaclass.report.style import CLASS_STYLES, GREY, Label, leaf, method_style
 from dnaclass.runtime.arrays import Array, Flags, Floats, Ints
 from dnaclass.stats.rules import Plane, Rule
 
@@ -115,6 +115,7 @@ NAMED = 10
 _FEW = 3  # new records, which are all named
 _MOST_MISPLACED = 0.1  # a line that is wrong for a larger share of the records would mislead
 _GRID = 240
+_LEGEND_INCHES = 2.1  # of a usual entry, with its key
 
 
 class Scatter:
@@ -179,7 +180,12 @@ class Scatter:
         for method in self.slices:
             colour, _, line = method_style(method)
             axes.plot([], [], color=colour, linestyle=line, label=method)
-        shared_legend(axes)
+        # Above the figure, where it hides no data. The first panel's serves the rest.
+        if (figure := axes.get_figure(root=True)) and not figure.legends:
+            columns = int(figure.get_figwidth() / _LEGEND_INCHES)
+            figure.legend(
+                *axes.get_legend_handles_labels(), loc="outside upper center", ncols=columns
+            )
 
     def _plane(self, axes: Axes, framed: Floats, named: Array) -> None:
         low, high = framed.min(axis=0), framed.max(axis=0)

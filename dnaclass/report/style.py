@@ -1,7 +1,6 @@
 """Colours, shapes and fonts, how users' text is shown, and figures made of panels."""
 
 import logging
-import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from string import ascii_lowercase
@@ -78,7 +77,6 @@ def _has_glyph(character: str) -> bool:
 
 _ALONE = (6.4, 5.0)  # inches
 _ROW_INCHES, _WIDTH_INCHES = 4.4, 12.0
-_LETTERS_PER_INCH = 13
 _COLUMNS = 6  # which both two and three panels fill
 
 
@@ -121,14 +119,3 @@ def _arranged(figure: Figure, panels: list[Panel]) -> str:
         axes.set_title(f"{letter}. {title}")
         captions.append(f"{letter}: {draw(axes)}")
     return " ".join(captions)
-
-
-def shared_legend(axes: Axes) -> None:
-    """Above the figure, where it hides no data. The first panel's serves the rest."""
-    figure = axes.get_figure(root=True)
-    if figure and not figure.legends:
-        handles, names = axes.get_legend_handles_labels()
-        letters = sum(map(len, names)) / max(1, len(names)) + 14  # of a usual entry, with its key
-        rows = max(1, math.ceil(len(names) * letters / (_LETTERS_PER_INCH * figure.get_figwidth())))
-        columns = max(1, math.ceil(len(names) / rows))
-        figure.legend(handles, names, loc="outside upper center", ncols=columns, columnspacing=1)
