@@ -155,6 +155,8 @@ class ClassMetricRule(Stored, tag="class-metric", keys="means mappings offsets")
             return costs + self.offsets
         shifted = cache(lambda dtype: (features - self.means[0]).astype(dtype, "C", copy=False))
         sparse = cache(lambda: _without_zeros(features))
+        points: Floats
+        centre: Floats
         for label, (mean, mapping) in enumerate(zip(self.means, self.mappings, strict=True)):
             if isinstance(mapping, LowRankMap) and (along := mapping.directions) is not None:
                 points, centre = features * mapping.scale, mean * mapping.scale
