@@ -191,10 +191,10 @@ def test_fisher_on_many_rows_and_more_features_follows_the_formula():
 
 @pytest.mark.parametrize("weight", [0.5, 1e-5])
 def test_large_fits_lose_few_digits_to_single_precision(weight):
-    features, labels = normal_classes(700, 1500, 2)
+    features, labels = normal_classes(700, 400, 2)
     exact, quick = (fit(features, labels, shrinkage=weight) for _ in range(2))
     quick._whiten.always_shrink = True  # as for k-mers
-    assert quick.pooled.rows.dtype == (np.float32 if weight == 0.5 else np.float64)
+    assert RULES["mahalanobis"](quick).mappings[0].matrix.dtype == np.float32
     for method in ("fisher", "mahalanobis"):
         found, expected = (RULES[method](each).costs(features[:20]) for each in (quick, exact))
         np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6 * expected.max())

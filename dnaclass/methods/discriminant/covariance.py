@@ -9,8 +9,7 @@ from dnaclass.runtime.arrays import Flags, Floats, Ints
 from dnaclass.runtime.lazy import bundle, lazy
 from dnaclass.stats.rules import LinearMap, LowRankMap, MatrixMap, squared_norms
 
-_SINGLE_PRECISION_COLUMNS, _SINGLE_PRECISION_CELLS = 100, 500_000
-_WELL_CONDITIONED = 1_000  # a bound on the ratio of the variances along two directions
+_SINGLE_PRECISION_COLUMNS = 100
 _QUICK_TO_FACTOR = 1_100  # columns
 _LEAST_SHRINKAGE = 1e-6
 _ROUNDING = 1e-11  # a spread below this share of a feature's size is rounding error
@@ -49,8 +48,7 @@ class WideWhitening:
         variances, vectors = np.linalg.eigh(self.gram)
         unit = (1 - self.shrinkage) / self.shrinkage
         kept = variances > 1e-10 * max(unit, variances.max(initial=0))
-        mixing = (vectors[:, kept] / np.sqrt(variances[kept])).astype(self.rows.dtype)
-        basis = (self.rows.T @ mixing).astype(np.float64, copy=False)
+        basis = self.rows.T @ (vectors[:, kept] / np.sqrt(variances[kept]))
         return LowRankMap(self.scale, basis, (1 + variances[kept]) ** -0.5 - 1)
 
     @property
@@ -65,9 +63,7 @@ class WideWhitening:
         return _inverse_of_lower(root), _inverse_of_lower(root + identity)
 
     def _through(self, columns: Floats, first: Floats, second: Floats) -> Floats:
-        dtype = self.rows.dtype
-        solved = second.T @ (first @ (self.rows @ columns.astype(dtype)))
-        return columns - (solved.T.astype(dtype) @ self.rows).T
+        return columns - self.rows.T @ (second.T @ (first @ (self.rows @ columns)))
 
     def apply(self, vectors: Floats) -> Floats:
         return self._through((vectors * self.scale).T, *self._inverses).T
@@ -127,17 +123,10 @@ class Whitener:
         return self.always_shrink and len(self.columns) >= _SINGLE_PRECISION_COLUMNS
 
     def _from_rows(self, rows: Floats, divisor: float, freedom: float) -> WideWhitening:
-        if self.allows_single_precision and rows.size >= _SINGLE_PRECISION_CELLS:
-            quick = self._wide(rows, divisor, freedom, np.float32)
-            if np.linalg.norm(quick.gram) <= _WELL_CONDITIONED:
-                return quick
-        return self._wide(rows, divisor, freedom, np.float64)
-
-    def _wide(self, rows: Floats, divisor: float, freedom: float, dtype: type) -> WideWhitening:
         scale = np.zeros(len(self.magnitudes))
         scale[self.columns] = self.target**-0.5
-        rows = np.multiply(rows, scale / np.sqrt(divisor), np.empty(rows.shape, dtype))
-        gram = (rows @ rows.T).astype(np.float64, copy=False)
+        rows = rows * (scale / np.sqrt(divisor))
+        gram = rows @ rows.T
         weight = max(self.weight, _LEAST_SHRINKAGE) if self.weight else None
         weight = weight or self._chosen_weight(np.trace(gram), float(np.vdot(gram, gram)), freedom)
         rows *= ((1 - weight) / weight) ** 0.5
