@@ -82,9 +82,14 @@ def count_kmers(sequences: Texts, k: int, tally: Floats, column: int) -> None:
 
 
 def hold_a_kmer(sequences: Texts, k: int) -> Flags:
-    found = np.zeros(len(sequences), np.bool_)
-    scratch = np.empty(STRETCH, np.int32)
-    _hold_a_kmer(sequences.data, sequences.starts, sequences.ends, k, scratch, found)
+    found, is_no_kmer = np.zeros(len(sequences), np.bool_), np.zeros(4**k + 1, np.int32)
+    is_no_kmer[-1] = 1
+    # Nearly every record has one at its start, which spares reading the rest.
+    for ends in (np.minimum(sequences.ends, sequences.starts + k + 2), sequences.ends):
+        rest = Texts(sequences.data, sequences.starts, ends)[~found]
+        held = np.zeros((2, len(rest)), np.int32)
+        add_holders(rest, np.arange(len(rest)), k, is_no_kmer, held)
+        found[~found] = held[0]
     return found
 
 
@@ -101,19 +106,6 @@ def _count_kmers(
             for index in range(count):
                 tally[row, unsigned(column + kmers[index])] += 1
         tally[row, column + (1 << 2 * k)] = total
-    return 0
-
-
-@kernel
-def _hold_a_kmer(data: Bytes, starts: Ints, ends: Ints, k: int, kmers: Ints, found: Flags) -> int:
-    for row in range(len(starts)):
-        kmer, run = 0, 0
-        for start in range(starts[row], ends[row], 32):
-            stop = min(start + 32, ends[row])
-            count, broken, kmer, run = read_kmers(data, start, stop, k, kmer, run, kmers)
-            if count > broken:
-                found[row] = True
-                break
     return 0
 
 

@@ -8,26 +8,11 @@ import numpy as np
 from dnaclass.errors import DnaclassError, clipped
 from dnaclass.io.stream import reading
 from dnaclass.io.texts import LF, as_array, decode
-from dnaclass.runtime.arrays import Bytes, Ints
-from dnaclass.runtime.kernel import kernel
 from dnaclass.taxonomy.lineages import RANKS, TOP, Field, name_key, rank_called, spelling, tidy
 
 _ROOTS = ("1", "131567")  # root, and cellular organisms
 _MOST_DIGITS = 15  # so that a float holds them
 _LONGEST_ROW = 4096
-_ZERO, _NINE = b"09"
-
-
-@kernel
-def _find_rows(text: Bytes, taxids: Ints, starts: Ints) -> int:
-    row, digits = 0, 0
-    for at in range(len(text)):
-        if text[at] == LF:
-            row, digits = row + 1, 0
-            starts[row] = at + 1
-        elif at == starts[row] + digits and _ZERO <= text[at] <= _NINE and digits < _MOST_DIGITS:
-            taxids[row], digits = taxids[row] * 10 + np.int64(text[at]) - _ZERO, digits + 1
-    return row
 
 
 class _Table:
@@ -36,8 +21,13 @@ class _Table:
     def __init__(self, path: str) -> None:
         with reading(path), open(path, "rb") as file:
             self._text = file.read().removeprefix(codecs.BOM_UTF8)
-        taxids, starts = np.zeros((2, self._text.count(LF) + 1), np.int64)
-        _find_rows(as_array(self._text), taxids, starts)
+        text = as_array(self._text or b"\n")
+        starts = np.r_[0, np.flatnonzero(text[:-1] == LF) + 1]
+        taxids, in_taxid = np.zeros(len(starts), np.int64), np.ones(len(starts), np.bool_)
+        for place in range(_MOST_DIGITS):
+            digits = text.take(starts + place, mode="clip") - np.uint8(ord("0"))
+            in_taxid &= digits <= 9
+            taxids = np.where(in_taxid, 10 * taxids + digits, taxids)
         order = np.argsort(taxids, kind="stable")
         self._taxids, self._starts = taxids[order], starts[order]
 

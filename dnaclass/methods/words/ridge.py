@@ -18,8 +18,7 @@ from dnaclass.kmers.contributions import KmerRule
 from dnaclass.learning.dataset import TrainingSet
 from dnaclass.learning.facts import SHOWN_FEATURES, FitSummary
 from dnaclass.learning.scorer import Candidate, Learner, Scorer, strands_of
-from dnaclass.runtime.arrays import Array, Floats, Ints, row_slices, unsigned
-from dnaclass.runtime.kernel import kernel
+from dnaclass.runtime.arrays import Array, Floats, Ints, row_slices
 from dnaclass.runtime.lazy import lazy
 from dnaclass.runtime.process import require_memory
 from dnaclass.stats.attribution import linear_terms
@@ -45,10 +44,11 @@ class SparseMatrix:
 
     def class_sums(self, labels: Ints, classes: int) -> tuple[Array, Array]:
         """Each column's sum in each class, (width, classes), and its sum of squares."""
-        whole, width = self.whole, self.whole.shape[1]
-        sums, squares = np.zeros((width, classes), np.float32), np.zeros(width)
-        _class_sums(whole.data, whole.indices, whole.indptr, self.rows, labels, sums, squares)
-        return sums, squares
+        squares = np.zeros(self.whole.shape[1])
+        for part in row_slices(len(self.rows), self.whole.nnz // self.whole.shape[0]):
+            copied = self.whole[self.rows[part]]
+            squares += np.bincount(copied.indices, copied.data**2, len(squares))
+        return self.transposed_times(labels[:, None] == np.arange(classes)), squares
 
     def gram(self, emphasis: Floats) -> Floats:
         """X diag(emphasis) X'."""
@@ -60,24 +60,6 @@ class SparseMatrix:
             dense = columns[:, common[part]].toarray()
             gram += dense @ dense.T
         return gram
-
-
-@kernel
-def _class_sums(
-    values: Floats,
-    columns: Ints,
-    starts: Ints,
-    rows: Ints,
-    labels: Ints,
-    sums: Floats,
-    squares: Floats,
-) -> int:
-    for index in range(len(rows)):
-        for at in range(starts[rows[index]], starts[rows[index] + 1]):
-            value, column = values[unsigned(at)], unsigned(columns[unsigned(at)])
-            sums[column, unsigned(labels[index])] += value
-            squares[column] += value * value
-    return 0
 
 
 TOLERANCE = 0.03  # of the residual's size; solving further hardly changes accuracy
