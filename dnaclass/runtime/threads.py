@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from dnaclass.runtime.process import available_cpus as available_cpus
 
@@ -24,40 +24,30 @@ def thread_count(asked: int | None) -> int:
     return 1 if asked == 1 else min(asked or available_cpus(), available_cpus())
 
 
-class _BlasLimit:
-    """BLAS has one setting for the process, so only the last job to leave may put it back."""
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()  # the collector may close a job's generator at any point
-        self._jobs = 0
-        self._before: dict[str, tuple[Any, int]] = {}
-
-    def __enter__(self) -> None:
-        from threadpoolctl import ThreadpoolController
-
-        libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-        with self._lock:
-            self._jobs += 1
-            for library in libraries:
-                self._before.setdefault(library.filepath, (library, library.num_threads))
-                library.set_num_threads(1)
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._jobs -= 1
-            while self._before and not self._jobs:
-                library, threads = self._before.popitem()[1]
-                library.set_num_threads(threads)
+_blas_lock = threading.RLock()  # the collector may close a job's generator at any point
+_blas_jobs, _blas_limits = 0, contextlib.ExitStack()
 
 
-_blas_limit = _BlasLimit()
+@contextlib.contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Our threads are the only parallelism, so rounding never depends on their number.
 
+    BLAS has one setting for the process, so only the last job to leave may put it back.
+    """
+    global _blas_jobs
+    with _blas_lock:
+        _blas_jobs += 1
+        if {os.environ.get(f"{name}_NUM_THREADS") for name in ("OPENBLAS", "MKL")} != {"1"}:
+            from threadpoolctl import threadpool_limits
 
-def single_threaded_blas() -> contextlib.AbstractContextManager[None]:
-    """Our threads are the only parallelism, so rounding never depends on their number."""
-    if os.environ.get("OPENBLAS_NUM_THREADS") == os.environ.get("MKL_NUM_THREADS") == "1":
-        return contextlib.nullcontext()
-    return _blas_limit
+            _blas_limits.enter_context(threadpool_limits(1, "blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_jobs -= 1
+            if not _blas_jobs:
+                _blas_limits.close()
 
 
 @functools.cache
