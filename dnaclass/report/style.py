@@ -77,7 +77,6 @@ def _has_glyph(character: str) -> bool:
 
 _ALONE = (6.4, 5.0)  # inches
 _ROW_INCHES, _WIDTH_INCHES = 4.4, 12.0
-_COLUMNS = 6  # which both two and three panels fill
 
 
 Panel: TypeAlias = tuple[str, Callable[[Axes], str]]  # a title, and what draws it and captions it
@@ -109,13 +108,10 @@ def _arranged(figure: Figure, panels: list[Panel]) -> str:
     if len(panels) == 1:
         figure.set_size_inches(_ALONE)
         return panels[0][1](figure.subplots())
-    rows = [len(panels)] if len(panels) <= 3 else [len(panels) // 2, -(-len(panels) // 2)]
-    figure.set_size_inches(_WIDTH_INCHES, _ROW_INCHES * len(rows))
-    letters = iter(ascii_lowercase)
-    mosaic = ";".join("".join(next(letters) * (_COLUMNS // n) for _ in range(n)) for n in rows)
-    captions = []
-    for letter, axes in figure.subplot_mosaic(mosaic).items():
-        title, draw = panels[ascii_lowercase.index(letter)]
+    rows, captions = 1 if len(panels) <= 3 else 2, []
+    figure.set_size_inches(_WIDTH_INCHES, _ROW_INCHES * rows)
+    grid = [figure.add_subplot(rows, -(-len(panels) // rows), n + 1) for n in range(len(panels))]
+    for letter, axes, (title, draw) in zip(ascii_lowercase, grid, panels, strict=False):
         axes.set_title(f"{letter}. {title}")
         captions.append(f"{letter}: {draw(axes)}")
     return " ".join(captions)
