@@ -110,7 +110,14 @@ def _add_rows(
 ) -> None:
     for column in range(len(partial)):
         partial[column] = 0
-    for index in range(count):
+    for index in range(0, count - 3, 4):
+        a, b = unsigned(rows[index]), unsigned(rows[index + 1])
+        c, d = unsigned(rows[index + 2]), unsigned(rows[index + 3])
+        for column in range(len(partial)):
+            partial[column] += (np.int64(weights[a, column]) + weights[b, column]) + (
+                np.int64(weights[c, column]) + weights[d, column]
+            )
+    for index in range(count & ~3, count):
         for column in range(len(partial)):
             partial[column] += weights[unsigned(rows[index]), column]
     for column in range(len(partial)):
