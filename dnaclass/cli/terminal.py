@@ -60,36 +60,30 @@ def progress_bar(is_wanted: bool = True) -> Iterator[None]:
         return
     import threading
 
-    finished = threading.Event()
-    painter = threading.Thread(target=_paint, args=[finished], daemon=True)
-    painter.start()
+    timer = threading.Timer(_PATIENCE, _start_bar, [time.monotonic()])
+    timer.start()
     try:
         yield
     finally:
-        finished.set()
-        painter.join()
+        timer.cancel()
+        timer.join()
+        stop_progress()
 
 
-def _paint(finished: Any) -> None:
+def _start_bar(started: float) -> None:
     global _bar
-    if finished.wait(_PATIENCE):
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+    from rich import columns, console, live, progress_bar, text
 
     from dnaclass.runtime.process import progress
 
-    started = time.monotonic() - _PATIENCE
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    console = Console(stderr=True)
-    _bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    with _bar:
-        task = _bar.add_task("")
-        while not finished.is_set():
-            _bar.tasks[0].total = progress.total or None
-            description = f"{printable(progress.task)} ({time.monotonic() - started:.0f} s)"
-            _bar.update(task, description=description, completed=progress.done)
-            finished.wait(0.1)
+    def drawn() -> columns.Columns:
+        task = text.Text(f"{printable(progress.task)} ({time.monotonic() - started:.0f} s)")
+        share = f"{min(1, progress.done / total):.0%}" if (total := progress.total or None) else ""
+        return columns.Columns([task, progress_bar.ProgressBar(total, progress.done, 30), share])
+
+    screen = console.Console(stderr=True)
+    _bar = live.Live(console=screen, transient=True, redirect_stdout=False, get_renderable=drawn)
+    _bar.start()
 
 
 def stop_progress() -> None:
