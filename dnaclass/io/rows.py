@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -54,7 +55,8 @@ class Dialect:
     special_initials: bytes = b""
     start: str = ""
     end: str = "\n"
-    closing = ""  # after the last row
+    closing: str = ""  # after the last row
+    fixed_opening: str | None = None  # in place of a header
 
     def line(self, cells: Sequence[object]) -> str:
         """Cells that are not text are numbers, or None."""
@@ -63,19 +65,8 @@ class Dialect:
 
     def opening(self, names: Sequence[str] | None, is_number: Sequence[bool]) -> str:
         """What precedes the rows. With no names, there is no header."""
-        return self.line(names) if names else ""
-
-
-class _JsonLines(Dialect):
-    def opening(self, names: Sequence[str] | None, is_number: Sequence[bool]) -> str:
-        return ""
-
-
-class _JsonArray(Dialect):
-    closing = "\n]\n"
-
-    def opening(self, names: Sequence[str] | None, is_number: Sequence[bool]) -> str:
-        return "["
+        header = self.line(names) if names else ""
+        return header if self.fixed_opening is None else self.fixed_opening
 
 
 class _Markdown(Dialect):
@@ -85,22 +76,22 @@ class _Markdown(Dialect):
 
 
 class _Latex(Dialect):
-    closing = "\\hline\n\\end{tabular}\n"
-
     def opening(self, names: Sequence[str] | None, is_number: Sequence[bool]) -> str:
         sides = "".join("r" if each else "l" for each in is_number)
         header = self.line(names) + "\\hline\n" if names else ""
         return f"\\begin{{tabular}}{{{sides}}}\n\\hline\n{header}"
 
 
+_JSON = partial(Dialect, ",", _json_content, b'"\\')
+_TABLE_END = "\\hline\n\\end{tabular}\n"
 DIALECTS = {
     "tsv": Dialect("\t", printable),
     "csv": Dialect(",", _csv_cell, b',;"', b"=+-@ "),
-    "jsonl": _JsonLines(",", _json_content, b'"\\', start="{", end="}\n"),
+    "jsonl": _JSON(start="{", end="}\n", fixed_opening=""),
     # The writer drops the comma before the first row.
-    "json": _JsonArray(",", _json_content, b'"\\', start=",\n{", end="}"),
+    "json": _JSON(start=",\n{", end="}", fixed_opening="[", closing="\n]\n"),
     "markdown": _Markdown(" | ", _markdown_text, b"\\`*[]<>|&~$_", start="| ", end=" |\n"),
-    "latex": _Latex(" & ", _latex_text, bytes(_LATEX) + b"-", end=" \\\\\n"),
+    "latex": _Latex(" & ", _latex_text, bytes(_LATEX) + b"-", end=" \\\\\n", closing=_TABLE_END),
 }
 
 
