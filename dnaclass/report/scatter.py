@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import combinations
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -211,15 +212,8 @@ class Scatter:
         across, top = np.linspace(ends.min() - room, ends.max() + room, 8 * _GRID), 0.0
         for mean, spread, (colour, _) in zip(means, spreads, CLASS_STYLES, strict=False):
             if spread > 0:
-                density = (
-                    np.exp(-0.5 * ((across - mean) / spread) ** 2) / spread / (2 * np.pi) ** 0.5
-                )
-                axes.plot(
-                    across,
-                    np.where(density > 1e-3 * density.max(), density, np.nan),
-                    color=colour,
-                    lw=1.3,
-                )
+                density = np.vectorize(NormalDist(mean, spread).pdf)(across)
+                axes.plot(across, density, color=colour, lw=1.3)
                 axes.fill_between(across, density, color=colour, alpha=0.12, lw=0, rasterized=True)
                 top = max(top, density.max())
         top = top or 1.0

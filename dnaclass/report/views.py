@@ -15,7 +15,7 @@ from dnaclass.jobs.evaluate import Evaluation, measure_tables
 from dnaclass.jobs.summaries import AnswerLists, ClassCounts
 from dnaclass.report import charts
 from dnaclass.report.charts import share
-from dnaclass.report.margins import DRAWN, Margins, Sample
+from dnaclass.report.margins import DRAWN, Sample, draw_margins
 from dnaclass.report.output import MOST_ROWS
 from dnaclass.report.scatter import NAMED, Scatter, own_axes
 from dnaclass.report.style import Label, Panel, Panelled, leaf
@@ -127,15 +127,16 @@ class CompareView(Panelled):
     def panels(self, label: Label) -> dict[str, Panel]:
         rows = self.sample.drawn(NAMED)
         scatter = Scatter(self.comparison, rows, label)
-        margins = Margins(self.comparison, rows, label)
+        margins, named = partial(draw_margins, self.comparison), scatter.disputed[:NAMED]
         whole = partial(self._whole, scatter)
         panels: dict[str, Panel] = {"data": ("Training and compared records", whole)}
         if scatter.needs_close_up:
             panels["close-up"] = ("Close-up of the disputed records", scatter.close_up)
-        if len(rows) > len(scatter.disputed[:NAMED]):
-            panels["margins"] = ("Margins", margins.of_all)
-        if len(scatter.disputed):
-            panels["disputes"] = ("Disputes", margins.of_disputed)
+        if len(rows) > len(named):
+            panels["margins"] = ("Margins", partial(margins, rows, label, "the records"))
+        if len(named):
+            which = f"the {'first ' * (self.counts.disputed > len(named))}disputed records"
+            panels["disputes"] = ("Disputes", partial(margins, named, label, which))
         return panels
 
     def _whole(self, scatter: Scatter, axes: Axes) -> str:
