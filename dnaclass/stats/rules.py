@@ -12,7 +12,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from dnaclass.io.stored import State, Stored
-from dnaclass.runtime.arrays import Floats, Ints, groups_of, product, unsigned
+from dnaclass.runtime.arrays import Floats, Ints, groups_of, product
 from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import bundle, lazy
 
@@ -103,7 +103,7 @@ class SharedMetricRule(Stored, tag="shared-metric", keys="origin mapping centres
     def costs_at(self, points: Floats) -> Floats:
         weights, offsets = self._linear_terms
         costs = product(points, weights)
-        _add_distances(points, np.zeros(points.shape[1]), offsets, costs, 0)
+        _add_distances(points, offsets, costs)
         return costs
 
 
@@ -153,24 +153,18 @@ class ClassMetricRule(Stored, tag="class-metric", keys="means mappings offsets")
                 gaps -= np.einsum("cf,fc->c", self.means - self.means[0], matrix)
                 costs += np.square(gaps, out=gaps)
             return costs + self.offsets
-        shifted = cache(lambda dtype: (features - self.means[0]).astype(dtype, "C", copy=False))
         sparse = cache(lambda: _without_zeros(features))
-        points: Floats
-        centre: Floats
         for label, (mean, mapping) in enumerate(zip(self.means, self.mappings, strict=True)):
+            dtype = mapping.matrix.dtype if isinstance(mapping, MatrixMap) else np.float64
+            gaps = np.subtract(features, mean, out=np.empty(features.shape, dtype))
             if isinstance(mapping, LowRankMap) and (along := mapping.directions) is not None:
-                points, centre = features * mapping.scale, mean * mapping.scale
-                costs[:, label] = -squared_norms(sparse() @ along - mean @ along)
+                gaps *= mapping.scale
+                costs[:, label] = squared_norms(gaps) - squared_norms(
+                    sparse() @ along - mean @ along
+                )
             else:
-                dtype = mapping.matrix.dtype if isinstance(mapping, MatrixMap) else np.float64
-                points, centre = mapping.apply(shifted(dtype)), self._centres[label]
-            _add_distances(points, centre, np.zeros(1), costs, label)
+                costs[:, label] = squared_norms(mapping.apply(gaps))
         return np.maximum(costs, 0) + self.offsets
-
-    @lazy
-    def _centres(self) -> list[Floats]:
-        gaps = zip(self.means - self.means[0], self.mappings, strict=True)
-        return [mapping.apply(gap[None])[0] for gap, mapping in gaps]
 
 
 def _without_zeros(features: Floats) -> Any:
@@ -182,18 +176,16 @@ def _without_zeros(features: Floats) -> Any:
 
 
 @kernel
-def _add_distances(
-    points: Floats, centre: Floats, offsets: Floats, costs: Floats, first: int
-) -> int:
-    """To columns of `costs` from `first` on, add an offset and the squared distance to `centre`."""
+def _add_distances(points: Floats, offsets: Floats, costs: Floats) -> int:
+    """To each column of `costs`, add its offset and the squared distance from the origin."""
     for row in range(len(points)):
         distance = other = 0.0  # two sums, as each addition waits for the one before
-        for axis in range(len(centre)):
-            gap = float(points[row, axis] - centre[axis])
+        for axis in range(points.shape[1]):
+            gap = float(points[row, axis])
             distance, other = other, distance + gap * gap
         distance += other
         for column in range(len(offsets)):
-            costs[row, unsigned(first + column)] += distance + offsets[column]
+            costs[row, column] += distance + offsets[column]
     return 0
 
 
