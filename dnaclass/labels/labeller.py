@@ -13,7 +13,7 @@ from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts
 from dnaclass.labels import given
 from dnaclass.labels.classes import DROPPED, UNLABELLED, Classes
-from dnaclass.labels.given import CONTEST_NUMBERS, Basis, Found, LabelSource, Unlabelled
+from dnaclass.labels.given import Basis, Found, LabelSource, Unlabelled
 from dnaclass.labels.guesses import Advice, FieldAfterId, FileNames, RepeatedField, names_tell_apart
 from dnaclass.labels.headers import KrakenTaxids, ReferenceHeaders, Tags
 from dnaclass.runtime.arrays import Flags, Ints
@@ -21,8 +21,6 @@ from dnaclass.settings import LabelOptions
 from dnaclass.taxonomy.lineages import name_key
 from dnaclass.taxonomy.ncbi import Taxdump
 from dnaclass.taxonomy.tree import Taxonomy
-
-__all__ = ["CONTEST_NUMBERS", "DROPPED", "UNLABELLED", "Labeller", "stated_sources"]
 
 
 def stated_sources(

@@ -160,15 +160,11 @@ class _Working:
         self.model, self.rules, self.summary = model, rules, model.summary
         self.kept, self.sizes = model.summary.scatters, np.array(model.sizes, np.float64)
         self.own = next((r for r in rules.values() if isinstance(r, ClassMetricRule)), None)
-        self.columns = self._used_columns()
+        weighed = np.flatnonzero(self.summary.coefficients.any(axis=1))
+        self.columns: Ints = self.kept.columns if self.kept else weighed
         self.names = [self.summary.features[column] for column in self.columns]
         self.means = self.summary.means[:, self.columns]
         self.estimator = model.provenance.options.get("estimator", "moment")
-
-    def _used_columns(self) -> Ints:
-        if self.kept:
-            return self.kept.columns
-        return np.flatnonzero(self.summary.coefficients.any(axis=1))
 
     def _divisor(self, records: Any, means: int) -> Any:
         return records - means * (self.estimator != "mle")

@@ -69,10 +69,6 @@ def log_odds(counts: Array) -> Floats:
     return (logs - logs.mean(axis=1, keepdims=True)).astype(np.float32)  # type: ignore[no-any-return]
 
 
-def in_units(weights: Floats) -> Ints:
-    return np.rint(weights / WEIGHT_UNIT).clip(-32767, 32767).astype(np.int16)  # type: ignore[no-any-return]
-
-
 @kernel
 def _costs_per_word(sums: Floats, offsets: Floats, costs: Floats) -> int:
     """From each record's sums of weights, followed by its number of words. NaN with no words."""
@@ -195,11 +191,7 @@ class BayesLearner(Learner):
         for batch in self._batches:
             add_occurrences(batch.records.letters, np.zeros_like(batch.labels), k, seen)
         kmers = np.flatnonzero(seen[:-1]).astype(np.int32)
-        if self._recipe.strand == "forward":
-            return kmers
-        seen[:] = 0
-        seen[canonical(kmers, k)] = 1
-        return np.flatnonzero(seen).astype(np.int32)
+        return kmers if self._recipe.strand == "forward" else np.unique(canonical(kmers, k))
 
     @lazy
     def _rows(self) -> Ints:
@@ -232,7 +224,7 @@ class BayesLearner(Learner):
             for k, odds in shorter.items():
                 for shift in ((recipe.k - k) // 2, (recipe.k - k + 1) // 2):
                     weights += odds.take(self._vocabulary[rows] >> 2 * shift & 4**k - 1, axis=0)
-            table[rows] = in_units(weights)
+            table[rows] = np.rint(weights / WEIGHT_UNIT).clip(-32767, 32767)
         offsets = np.where(sizes > 0, prior_costs(self._priors, recipe.k), np.inf)
         return {"bayes": BayesScorer(recipe.k, recipe.strand, self._vocabulary, table, offsets)}
 
