@@ -86,7 +86,7 @@ def test_explain_points_at_the_site(model):
     assert sum(float(row["contribution"]) for row in found) > 0
     by_base = call("explain", "-m", model, query, "--per-base").stdout.splitlines()
     shares = np.array([float(line.split("\t")[-1]) for line in by_base])
-    assert shares[50:60].sum() > 0.5 * shares.clip(0).sum()
+    assert set(np.argsort(-shares)[:8]) <= set(range(50, 60))
 
 
 def test_one_site_in_a_longer_region_is_enough(model):

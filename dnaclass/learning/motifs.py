@@ -59,6 +59,8 @@ def best_stretches(shares: Floats, lengths: Ints, most: int) -> tuple[Ints, Ints
 def motifs_of(records: Records, labels: Ints, shares: Floats) -> list[Motif]:
     """From records that were called right, and their bases' shares. The strongest first."""
     rows, starts, weights = best_stretches(shares, records.lengths, 2)
+    if len(rows) < _LEAST_SITES:
+        return []
     places = starts[:, None] + np.arange(-_FLANK, STRETCH + _FLANK)
     letters, is_inside = records.letters, (places >= 0) & (places < records.lengths[rows, None])
     codes = KIND[letters.data.take(letters.starts[rows, None] + places, mode="clip")]
