@@ -8,7 +8,7 @@ from dnaclass.errors import DnaclassError, UsageError
 if TYPE_CHECKING:
     from dnaclass.api import Model, features_of, load, train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["DnaclassError", "Model", "UsageError", "features_of", "load", "train"]
 
 

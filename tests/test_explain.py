@@ -61,7 +61,7 @@ def test_euclid_gives_each_feature_its_squared_gaps():
 def test_any_rule_adds_up_to_its_margin(options):
     classes = {"low": 0.35, "mid": 0.5, "high": 0.65}
     call("train", write("train.fa", labelled_fasta(classes, 15, 60)), *options.split())
-    write("q.fa", labelled_fasta(classes, 2, 60, 1) + labelled_fasta({"long": 0.5}, 2, 300, 2))
+    write("q.fa", labelled_fasta(classes, 2, 60, 1) + labelled_fasta({"long": 0.5}, 2, 110, 2))
     found = table("q.fa", "--top", 3)
     by_record = found.groupby("id", sort=False).contribution
     assert (by_record.size() == 5).all()
@@ -73,7 +73,7 @@ def test_any_rule_adds_up_to_its_margin(options):
         return
     moved = by_record.sum() - found[found.feature == "(constant)"].contribution.to_numpy()
     shares = per_base("q.fa").groupby("id", sort=False).share
-    assert shares.size().tolist() == [60] * 6 + [300] * 2
+    assert shares.size().tolist() == [60] * 6 + [110] * 2
     if options.startswith("--"):  # dense features are measured from their means, and words from 0
         np.testing.assert_allclose(shares.sum(), moved, rtol=1e-4, atol=1e-5)
 

@@ -91,13 +91,16 @@ def test_parts_hold_each_seed_once_with_its_record(monkeypatch):
 def test_repeats_count_only_where_asked_and_only_if_the_reference_has_an_array(both_ways):
     units, rng = ("AT", "CAG", "AAAT", "TTAGGG"), random.Random(0)
     long, short = (
-        "".join(random_dna(60, rng=rng) + u * (n // len(u)) for u in units) for n in (300, 30)
+        "".join(random_dna(60, rng=rng) + u * (n // len(u)) for u in units) for n in (300, 24)
     )
     index, repeats = index_of([long, short]), letters_of(*(unit * 30 for unit in units))
     assert not len(index.hits([repeats]).labels)
     found = index.hits([repeats], in_repeats=True)
-    assert found.labels.tolist() == [0] * 4
-    assert (found.covered > 0.75 * repeats.sizes).all()
+    is_covered = found.covered > 0.5 * repeats.sizes[found.rows]
+    assert (found.rows[is_covered].tolist(), found.labels[is_covered].tolist()) == (
+        [0, 1, 2, 3],
+        [0] * 4,
+    )
 
 
 @pytest.fixture

@@ -297,3 +297,18 @@ def test_the_page_and_the_terminal_give_the_same_measures(contest):
     printed = call("evaluate", DATA / "training.fasta", "--method", "euclid").stdout
     assert "<td>MCC</td><td>0.9045</td>" in html and re.search("MCC +0.9045", printed)
     assert "<td>euclid</td><td>95.0%</td>" in html and "<p>Held out by leave-one-out.</p>" in html
+
+
+def test_one_page_holds_the_contests_formulas_tests_and_figure():
+    call("inspect", "--report", "page.html")
+    page = Path("page.html").read_text()
+    for wanted in (
+        "0.934898",
+        "0.304504",
+        "lambda 0.109839",
+        "145.876",
+        "M 25.0049",
+        "A4 A17",
+        "<img",
+    ):
+        assert wanted in page

@@ -17,9 +17,15 @@ from dnaclass.errors import DnaclassError
     shared.summary_format,
     option("--motifs", type=FILE, help="Write its motifs in MEME's format, strongest first."),
 )
+@section("Pictures", option("--report", type=FILE, help="Write one offline HTML page to hand in."))
 @section("General", shared.quiet)
 def inspect(
-    path: str | None, model: str | None, output: str | None, format: str | None, motifs: str | None
+    path: str | None,
+    model: str | None,
+    output: str | None,
+    format: str | None,
+    motifs: str | None,
+    report: str | None,
 ) -> None:
     """Show a model's classes, means, formulas, tests, held-out results and provenance.
 
@@ -36,7 +42,7 @@ def inspect(
     from dnaclass.learning.motifs import meme_text
 
     path = choose.model_path(model or path)
-    refuse_overlap([output or "-", motifs], [path])
+    refuse_overlap([output or "-", motifs, report], [path])
     fitted, name = choose.open_model(path)
     terminal.inform(f"Inspecting {name}.")
     if motifs:
@@ -44,5 +50,10 @@ def inspect(
             raise DnaclassError("this model has no motifs. Train with --auto or --method motifs.")
         with open_output(motifs) as file:
             file.write(encode(meme_text(fitted.motifs, fitted.classes)))
+    if report:
+        from dnaclass.report.views import InspectView
+
+        with results.open_pictures(None, report) as draw:
+            draw(InspectView(fitted))
     with results.open_summary(output, format) as write:
         write(facts := fitted.inspect(), model_paragraphs(fitted, facts))

@@ -221,7 +221,7 @@ def _some_records(data: TrainingSet) -> Examples:
 
 
 def _motifs(scorer: Scorer, data: TrainingSet) -> list[Motif]:
-    if scorer.features or not len(examples := _some_records(data)):
+    if scorer.features or not scorer.has_shares or not len(examples := _some_records(data)):
         return []
     examples = examples[
         Rivals.of(scorer.costs_in_slices(examples.records)).winners == examples.labels

@@ -30,6 +30,7 @@ class Sample:
         self._threshold = np.iinfo(np.int64).max
         fields = [
             *[("number", "i8"), ("id", f"U{_ID_LETTERS}"), ("disputed", "?"), ("listed", "?")],
+            ("source", "i8"),
             *[("point", "f8", (2,)), ("nearest", "i8", (count,)), ("margins", "f8", (count,))],
         ]
         self.rows: Array = np.empty(0, fields)
@@ -47,7 +48,7 @@ class Sample:
         self._threshold = int(known[DRAWN - 1]) if len(known) >= DRAWN else self._threshold
         chosen = np.flatnonzero(listed | (keys <= self._threshold))
         new = np.zeros(len(chosen), self.rows.dtype)
-        new["number"], new["listed"] = numbers[chosen], listed[chosen]
+        new["number"], new["listed"], new["source"] = numbers[chosen], listed[chosen], votes.source
         new["nearest"], new["disputed"] = votes.nearest.T[chosen], votes.disputed[chosen]
         for part in row_slices(len(chosen), max(len(self._plane.origin), len(self._model.classes))):
             self._measure(new[part], votes.records[chosen[part]])

@@ -13,8 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from dnaclass import __version__
-from dnaclass.io.paragraphs import Table, percent
-from dnaclass.jobs.inspect import validation_paragraphs
+from dnaclass.io.paragraphs import Table
+from dnaclass.jobs.inspect import inspect_model, model_paragraphs
 from dnaclass.model.fitted import FittedModel
 from dnaclass.report.style import Label, Panelled, drawable, fonts, readable
 
@@ -34,7 +34,7 @@ _SETTINGS: dict[Any, Any] = {
 _UNDATED: dict[str, Any] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _PRINT_DPI, _SCREEN_DPI = 300, 100
 _CELL_LETTERS, _COMMAND_LETTERS = 120, 4000
-MOST_ROWS, _TOP_FEATURES = 100, 15
+MOST_ROWS = 100
 
 
 class View(Protocol):
@@ -66,21 +66,11 @@ def write_report(view: View, file: IO[bytes], command: str) -> None:
         caption=caption,
         motifs=view.model.motifs,
         classes=view.model.classes,
-        paragraphs=[*view.tables(), _features(view.model), *validation_paragraphs(view.model)],
+        paragraphs=[*view.tables(), *model_paragraphs(view.model, inspect_model(view.model))],
         command=readable(command, _COMMAND_LETTERS),
         version=__version__,
     )
     file.write(page.encode())
-
-
-def _features(model: FittedModel) -> Table:
-    summary, rows = model.summary, []
-    for index in np.argsort(-summary.separation, stable=True)[:_TOP_FEATURES]:
-        means = summary.means[:, index]
-        ends = [f"{model.classes[i]} ({means[i]:.4g})" for i in (means.argmax(), means.argmin())]
-        rows.append([summary.features[index], percent(summary.separation[index]), *ends])
-    header = ["feature", "variance between classes", "highest mean", "lowest mean"]
-    return Table(header, rows, "Features that separate the classes")
 
 
 def _cell(value: object, most: int = _CELL_LETTERS) -> str:

@@ -37,6 +37,11 @@ def _unit_vectors(model: FittedModel, names: list[str]) -> Floats:
 
 def plane_of(model: FittedModel) -> Plane:
     plane, names = model.plane, own_axes(model)
+    if not names and plane.variates == 1 and dense_scorer(model.drawn):
+        # Fisher's axis shows the values of his formula, so that the threshold can be read off it.
+        shift = plane.origin @ plane.axes[:, 0]
+        origin = plane.origin - shift * plane.axes[:, 0]
+        return Plane(origin, plane.axes, 1, plane.points + np.array([shift, 0]), plane.labels)
     if not names:
         return plane
     axes = _unit_vectors(model, names)
@@ -115,8 +120,15 @@ def name_points(axes: Axes, names: list[str], points: Floats) -> None:
 NAMED = 10
 _FEW = 3  # new records, which are all named
 _MOST_MISPLACED = 0.1  # a line that is wrong for a larger share of the records would mislead
-_GRID = 240
+_GRID, _DISPUTED = 240, "#FBE3DC"
+_ID_LETTERS = 12
 _LEGEND_INCHES = 2.1  # of a usual entry, with its key
+
+
+def first_disputed(rows: Array) -> Array:
+    """Those of the first input that has any."""
+    disputed = rows[rows["disputed"]]
+    return disputed[disputed["source"] == disputed["source"][:1]]  # type: ignore[no-any-return]
 
 
 class Scatter:
@@ -125,6 +137,7 @@ class Scatter:
         self.plane, self.features = plane_of(self.model), own_axes(self.model)
         self.rows, self.label = rows, label
         self.disputed = rows[rows["disputed"]]
+        self.named = first_disputed(rows)
         self.slices: dict[str, Slice] = {}
         self.misplaced = np.zeros(len(rows), np.bool_)
         self._remarks = [self._admit(*each) for each in enumerate(self.methods)]
@@ -161,7 +174,7 @@ class Scatter:
         return bool(0 < shares.max() < 0.5)
 
     def whole(self, axes: Axes) -> str:
-        named = self.rows if len(self.rows) <= _FEW else self.disputed
+        named = self.rows if len(self.rows) <= _FEW else self.named
         named = named[: NAMED * (len(named) <= NAMED)]
         if len(self.features) == 1 and len(self.model.classes) <= len(CLASS_STYLES):
             seen = self._densities(axes, named)
@@ -173,7 +186,7 @@ class Scatter:
         return " ".join([seen, *dict.fromkeys(self._remarks), *[own_label] * bool(self.slices)])
 
     def close_up(self, axes: Axes) -> str:
-        self._plane(axes, self.disputed["point"], self.disputed[:NAMED])
+        self._plane(axes, self.disputed["point"], self.named[:NAMED])
         self._legend(axes)
         return "The disputed records, which lie between the lines unless they are off the plane."
 
@@ -198,6 +211,16 @@ class Scatter:
         grid = np.meshgrid(np.linspace(left, right, _GRID), np.linspace(bottom, top, _GRID))
         for method, found in self.slices.items():
             _boundary(axes, grid, found, method)
+        calls = np.array(
+            [each.costs(np.stack(grid, -1)).argmin(-1) for each in self.slices.values()]
+        )
+        if len(calls) > 1:
+            axes.contourf(*grid, np.ptp(calls, axis=0) > 0, [0.5, 1.5], colors=_DISPUTED, zorder=0)
+            axes.fill([], [], color=_DISPUTED, label="where the methods disagree")
+        if "fisher" in self.slices and self.plane.variates == 1 and not self.features:
+            for cut in self.slices["fisher"].crossings(grid[0][0]):
+                text = f"threshold {cut:.6g}"
+                axes.annotate(text, (cut, top), (-4, -12), textcoords="offset points", ha="right")
         across, up = self._axis_names()
         axes.set(xlim=(left, right), ylim=(bottom, top), xlabel=across, ylabel=up)
         name_points(axes, [*map(self.label, named["id"])], named["point"])
@@ -240,7 +263,7 @@ class Scatter:
         if variates and not dense_scorer(self.model.drawn):
             return ["Difference of the class scores, centred", "GC content, centred"]
         if variates == 1:
-            return ["Fisher's axis", "Main remaining direction"]
+            return ["Fisher's projection y(x)", "Main remaining direction"]
         return [f"{'Canonical variate' if variates else 'Principal axis'} {n}" for n in (1, 2)]
 
     def _training(self, axes: Axes, points: Floats) -> None:
@@ -253,23 +276,30 @@ class Scatter:
             dots(axes, points[self.plane.labels == index], name, c=colour, marker=marker, s=size)
 
     def _new(self, axes: Axes, points: Floats) -> None:
-        def some(chosen: Flags, name: str, **style: Any) -> None:
-            if chosen.any():
-                dots(axes, points[chosen], name, **style)
-
-        disputed = self.rows["disputed"]
-        agreed = "methods agree" if len(self.methods) > 1 else "new records"
-        # A crowd is drawn small and beneath the training records, which it would hide.
-        size, layer = (1.0, 1.2) if len(disputed) < 500 else (0.4, 0.8)
-        if len(disputed) <= _FEW:
-            some(~disputed, agreed, c="k", marker="*", s=90, zorder=layer)
-        else:
-            some(~disputed, agreed, c=GREY, s=12 * size, zorder=0.7)
-        hollow = {"c": "none", "edgecolors": "k", "marker": "D", "zorder": layer}
-        size *= 1 + (disputed.sum() <= NAMED)
-        some(disputed, "methods disagree", s=18 * size, lw=0.7, **hollow)
-        cross = {"c": "#CC3311", "marker": "x", "zorder": 1.6}
-        some(self.misplaced, "off the plane, across a line", s=30 * size, lw=0.9, **cross)
+        """The first input stands out from the others, which lie beneath the training records."""
+        is_first = self.rows["source"] == self.rows["source"][:1]
+        size = 3.0 if is_first.sum() <= _FEW else 1.0 if is_first.sum() <= 50 else 0.25
+        hollow = {"marker": "D", "s": 26 * size, "c": "w", "edgecolors": "k", "lw": 0.7}
+        kinds: list[tuple[Flags, str, dict[str, Any]]] = [
+            (is_first, "", hollow | {"zorder": 0.8 + size}),
+            (~is_first, "", {"c": GREY, "s": 7, "zorder": 0.7}),
+            (
+                is_first & self.rows["disputed"],
+                "disputed",
+                hollow | {"c": "k", "zorder": 0.8 + size},
+            ),
+            (
+                self.misplaced,
+                "off the plane, across a line",
+                {"c": "#CC3311", "marker": "x", "s": 14, "lw": 0.7, "zorder": 2},
+            ),
+        ]
+        for chosen, name, style in kinds:
+            if len(ids := self.rows["id"][chosen]):
+                ends = " to ".join(
+                    dict.fromkeys(self.label(each)[:_ID_LETTERS] for each in ids[[0, -1]])
+                )
+                dots(axes, points[chosen], name or f"new: {ends}", **style)
 
 
 def _spreads(deviations: Floats, labels: Ints, classes: int, is_pooled: bool) -> Floats:

@@ -76,7 +76,7 @@ def _has_glyph(character: str) -> bool:
 
 
 _ALONE = (6.4, 5.0)  # inches
-_ROW_INCHES, _WIDTH_INCHES = 4.4, 12.0
+_ROW_INCHES, _WIDTH_INCHES = 4.8, 11.0
 
 
 Panel: TypeAlias = tuple[str, Callable[[Axes], str]]  # a title, and what draws it and captions it

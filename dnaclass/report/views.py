@@ -13,6 +13,7 @@ from dnaclass.jobs.classify import Classification
 from dnaclass.jobs.compare import Comparison, VoteCounts, Votes
 from dnaclass.jobs.evaluate import Evaluation, measure_tables
 from dnaclass.jobs.summaries import AnswerLists, ClassCounts
+from dnaclass.model.fitted import FittedModel
 from dnaclass.report import charts
 from dnaclass.report.charts import share
 from dnaclass.report.margins import DRAWN, Sample, draw_margins
@@ -110,7 +111,7 @@ class ClassifyView(Panelled):
 
 
 class CompareView(Panelled):
-    usual_panels = ("data",)
+    usual_panels = ("data", "disputes")
 
     def __init__(self, comparison: Comparison) -> None:
         self.model, self.comparison = comparison.model, comparison
@@ -127,16 +128,17 @@ class CompareView(Panelled):
     def panels(self, label: Label) -> dict[str, Panel]:
         rows = self.sample.drawn(NAMED)
         scatter = Scatter(self.comparison, rows, label)
-        margins, named = partial(draw_margins, self.comparison), scatter.disputed[:NAMED]
+        margins, named = partial(draw_margins, self.comparison), scatter.named[:NAMED]
         whole = partial(self._whole, scatter)
         panels: dict[str, Panel] = {"data": ("Training and compared records", whole)}
         if scatter.needs_close_up:
             panels["close-up"] = ("Close-up of the disputed records", scatter.close_up)
         if len(rows) > len(named):
-            panels["margins"] = ("Margins", partial(margins, rows, label, "the records"))
+            ranked = rows[np.argsort(rows["margins"].mean(axis=1), stable=True)]
+            panels["margins"] = ("Margins", partial(margins, ranked, label, "the records, sorted"))
         if len(named):
             which = f"the {'first ' * (self.counts.disputed > len(named))}disputed records"
-            panels["disputes"] = ("Disputes", partial(margins, named, label, which))
+            panels["disputes"] = ("Disputed records", partial(margins, named, label, which))
         return panels
 
     def _whole(self, scatter: Scatter, axes: Axes) -> str:
@@ -160,6 +162,19 @@ class CompareView(Panelled):
             Table(["id", *methods], disputed, "Disputed records", counts.disputed),
             _answer_table(counts.answers),
         ]
+
+
+class InspectView(CompareView):
+    """The training records alone."""
+
+    def __init__(self, model: FittedModel) -> None:
+        super().__init__(Comparison(model, CompareOptions(all=True)))
+
+    def headline(self) -> str:
+        return f"Discriminant analysis of {counted(sum(self.model.sizes), 'record')}"
+
+    def tables(self) -> list[Table]:
+        return []
 
 
 class EvaluateView(Panelled):
