@@ -66,7 +66,7 @@ class TrainOptions(LabelOptions):
     fragment: int | None = None
     method: str | Sequence[str] = ()
     covariance: str = "class"
-    prior: str | Mapping[str, float] | None = None
+    prior: str | Mapping[str, float] | Sequence[float] | None = None
     estimator: str = "moment"
     nu: float = 5.0
     tol: float = 1e-4
@@ -95,6 +95,7 @@ class TrainOptions(LabelOptions):
         self.binned_ks = _binned_lengths(self.positional)
         self.methods = method_names(self.method)
         self.column_names = listed(self.columns)
+        self._by_hand = self.ks or self.patterns or self.binned_ks or self.methods
         self.auto = self.auto or bool(self.task)
         self._check_ranges()
         self._check_combinations()
@@ -111,9 +112,8 @@ class TrainOptions(LabelOptions):
     @property
     def names_a_model(self) -> bool:
         """Whether any option settles what --auto would choose."""
-        by_hand = self.ks or self.patterns or self.binned_ks or self.methods or self.select
         is_estimated = self.shrinkage is not None or self.estimator != "moment"
-        return bool(by_hand or is_estimated or self.folds == "loo")
+        return bool(self._by_hand or self.select or is_estimated or self.folds == "loo")
 
     def _check_ranges(self) -> None:
         require(2 < self.nu < math.inf, "--nu must be more than 2")
@@ -121,10 +121,6 @@ class TrainOptions(LabelOptions):
         require(0 <= (self.shrinkage or 0) <= 1, "--shrinkage must be from 0 to 1")
         require(self.holdout is None or 0 < self.holdout < 1, "--holdout must lie between 0 and 1")
         require(0 <= (self.outlier_rate or 0) <= 0.5, "--outlier-rate must be from 0 to 0.5")
-        require(
-            self.prior is None or isinstance(self.prior, str) or hasattr(self.prior, "items"),
-            "--prior takes proportional, equal, or a number for each class by its name",
-        )
         require(self.seed >= 0, "--seed must be 0 or more")
         _require_counts(self, "select", "fragment", "threads")
         folds = str(self.folds or "loo") if self.folds != 0 else ""
@@ -139,9 +135,8 @@ class TrainOptions(LabelOptions):
             not (self.binned_ks and self.strand == "both"),
             "--positional needs oriented records, so it cannot go with --strand both",
         )
-        by_hand = self.ks or self.patterns or self.binned_ks or self.methods
         require(
-            not (self.auto and (by_hand or self.shrinkage is not None)),
+            not (self.auto and (self._by_hand or self.shrinkage is not None)),
             f"--{'task' if self.task else 'auto'} chooses -k, --gapped, --positional, --method "
             "and --shrinkage itself",
         )
@@ -166,6 +161,7 @@ class ClassifyOptions:
     scores: bool = False
     probabilities: bool = False
     log_odds: bool = False
+    discriminants: bool = False
     positive: str | None = None
     evidence: bool = False
     rank: int | str | None = None
@@ -190,10 +186,8 @@ class ClassifyOptions:
         _require_counts(self, "window", "step", "threads")
         require(not (self.evidence and self.per_file), "--evidence cannot go with --per-file")
         require(self.window or not self.step, "--step needs --window")
-        require(
-            not (self.window and (self.paired or self.per_file)),
-            "--window cannot go with --paired or --per-file",
-        )
+        for name in ("window", "discriminants") if self.paired or self.per_file else ():
+            require(not getattr(self, name), f"--{name} cannot go with --paired or --per-file")
 
 
 @dataclass(kw_only=True)
@@ -263,6 +257,12 @@ def _require_counts(options: object, *names: str) -> None:
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UsageError(message + ".")
+
+
+def fraction(text: str) -> float:
+    """0.25 or 1/4. 1/0 is NaN, which lies in no range."""
+    above, _, below = text.partition("/")
+    return float(above) / (float(below or 1) or math.nan)
 
 
 def listed(values: Lengths) -> list[str]:

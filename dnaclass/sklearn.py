@@ -20,7 +20,7 @@ try:
     )
 except ImportError as error:
     raise ImportError(
-        "dnaclass.sklearn needs scikit-learn 1.6 or later: pip install 'dnaclass[sklearn]'"
+        "dnaclass.sklearn needs scikit-learn 1.6 or later: pip install 'scikit-learn>=1.6'"
     ) from error
 
 from dnaclass import api

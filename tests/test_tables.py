@@ -185,9 +185,9 @@ def test_a_feature_table_stands_for_its_sequences(extension):
     ],
 )
 def test_label_tables(content):
-    labels = read_id_table(write("t", content), LABEL_NAMES)
+    labels = read_id_table(Source(write("t", content)), LABEL_NAMES).values
     assert (labels["a"], labels["b"]) == ("k; p", "k; q")
 
 
 def test_id_lists():
-    assert read_id_list(write("t", '\ufeff>a\r\n\r\n"b"\r\nc d,\r\n')) == {"a", "b", "c d"}
+    assert read_id_list(Source(write("t", '\ufeff>a\r\n\r\n"b"\r\nc d,\r\n'))) == {"a", "b", "c d"}

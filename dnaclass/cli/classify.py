@@ -20,25 +20,27 @@ from dnaclass.settings import ClassifyOptions, require
     shared.method,
     flag("--scores", help="Add each class's distance or posterior."),
     flag("--probabilities", help="Add each class's probability."),
-    flag("--log-odds", help="Of two classes: add the log-odds of the positive one."),
-    shared.positive,
-    flag("--evidence", help="Amplicons: add the nearest reference, its identity, and any ties."),
     option("--split", type=FILE, metavar="DIR", help="Also write each class's records to a file."),
 )
+@section(shared.TEXTBOOK, flag("--discriminants", help="Add LD1, LD2, ...: R's predict(fit)$x."))
 @section(
-    "What a row is (default: a record)",
+    shared.PATTERNS,
+    flag("--log-odds", help="Of two classes: add the log-odds of the positive one."),
+    shared.positive,
+)
+@section(
+    shared.LINEAGES,
+    shared.rank,
+    flag("--evidence", help="Amplicons: add the nearest reference, its identity, and any ties."),
+)
+@section(
+    "What a row is, for any sequences (default: a record)",
     flag("--paired", help="A pair of reads; the inputs are R1 R2, or one interleaved file."),
     flag("--per-file", help="A whole file, such as a genome's contigs."),
     option("--window", type=int, metavar="N", help="A window of N bases."),
     option("--step", type=int, metavar="M", help="Between windows. Default: N."),
 )
-@section(
-    "When not to answer",
-    shared.min_confidence,
-    shared.rank,
-    shared.min_length,
-    shared.keep_outliers,
-)
+@section("When not to answer", shared.min_confidence, shared.min_length, shared.keep_outliers)
 @section(
     "Output",
     shared.formats("bed", "qiime", "ranks", "kraken"),
@@ -58,7 +60,7 @@ def classify(
 
     \b
     Examples:
-      dnaclass classify seqs.fasta
+      dnaclass classify data/artificial.fasta --scores --discriminants
       zcat reads.fq.gz | dnaclass classify | cut -f1,3
       dnaclass classify --paired R1.fq.gz R2.fq.gz --split sorted -o calls.tsv.gz
       dnaclass classify --window 5000 genome.fa -o islands.bed

@@ -7,7 +7,7 @@ import click
 
 from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
-from dnaclass.cli.options import flag, option, section
+from dnaclass.cli.options import flag, section
 from dnaclass.errors import counted
 from dnaclass.io.paragraphs import Paragraph, Table, percent
 from dnaclass.settings import CompareOptions
@@ -26,9 +26,9 @@ _SHOWN_CLASSES = 12
     shared.output,
     flag("--all", help="List every record."),
     flag("--scores", help="Add each method's distances or posteriors."),
-    option("--method", type=shared.METHOD, multiple=True, help="Repeatable. Default: the model's."),
-    flag("--contest", help="Use the contest's sequences, even if input is piped in."),
+    shared.methods("Repeatable. Default: the model's."),
 )
+@section(shared.TEXTBOOK, flag("--contest", help="Use the contest's sequences, not piped input."))
 @section("Output", shared.row_format, shared.no_header, shared.with_filename, shared.id_column)
 @shared.pictures
 @shared.general

@@ -22,7 +22,8 @@ _WORST = 15
     "Common", shared.model, shared.method, shared.output, shared.summary_format, shared.id_column
 )
 @shared.labelling
-@section(shared.LABELS, shared.taxonomy, shared.positive)
+@section(shared.PATTERNS, shared.positive)
+@section(shared.LINEAGES, shared.taxonomy, shared.rank)
 @section("When not to answer", shared.min_confidence, shared.min_length, shared.keep_outliers)
 @shared.pictures
 @shared.general

@@ -18,9 +18,9 @@ from dnaclass.settings import ExplainOptions, require
     shared.output,
     shared.method,
     option("--top", type=int, metavar="N", help="Name the N features that count most. Default: 5."),
-    flag("--per-base", help="For word models: each base's share, as bedGraph."),
     option("--plot", type=FILE, help="Draw the first records: .png, .svg or .pdf."),
 )
+@section(shared.PATTERNS, flag("--per-base", help="Each base's share, as bedGraph."))
 @section("Output", shared.formats("bedgraph"), shared.no_header, shared.id_column)
 @shared.general
 def explain(

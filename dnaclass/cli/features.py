@@ -25,12 +25,7 @@ from dnaclass.settings import MAX_TABULATED_K, LabelOptions, require
     shared.row_format,
     shared.no_header,
 )
-@section(
-    "Labels (default: NAME=PATH, class=A in headers, folders, or the field after the ID)",
-    option("--labels", type=shared.FILE, metavar="TABLE", help="A table of IDs and their classes."),
-    option("--label-regex", metavar="REGEX", help="Its first group in the header is the class."),
-    option("--label-column", metavar="NAME", help="A table's column of classes."),
-)
+@shared.labelling
 @shared.general
 def features(
     inputs: tuple[str, ...], k: tuple[str, ...], strand: str | None, output: str | None,

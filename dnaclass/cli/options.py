@@ -37,25 +37,10 @@ def chosen_panels(plot: str | None) -> list[str]:
 Decorator: TypeAlias = Callable[[Any], Any]
 
 FILE = click.Path(allow_dash=True, readable=False)  # the readers word their own errors
-LABELS = "Labels (default: NAME=PATH, class=A in headers, file names, or the field after the ID)"
+TEXTBOOK = "Textbook (discriminant analysis)"
+PATTERNS = "Patterns (words and motifs)"
+LINEAGES = "Genomes and amplicons"
 _READING = "Reading tables and intervals"
-
-
-class _Method(click.types.StringParamType):
-    """Plain text: the library folds its case, splits it at commas and checks the names."""
-
-    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
-        return f"[{'|'.join(METHODS)}]"
-
-    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> Any:
-        from click.shell_completion import CompletionItem
-
-        before, comma, last = incomplete.rpartition(",")
-        names = [name for name in METHODS if name.startswith(last.lower())]
-        return [CompletionItem(before + comma + name) for name in names]
-
-
-METHOD = _Method()
 
 
 class _HeadedOption(click.Option):
@@ -86,6 +71,19 @@ def flag(*names: str, help: str) -> Callable[[str], Decorator]:
 
 def choice(name: str, help: str) -> Callable[[str], Decorator]:
     return option(f"--{name}", type=click.Choice(CHOICES[name]), help=help)
+
+
+def methods(help: str) -> Callable[[str], Decorator]:
+    """Plain text: the library folds its case, splits it at commas, and checks names and number."""
+
+    def completed(_: click.Context, __: click.Parameter, incomplete: str) -> list[str]:
+        before, comma, last = incomplete.rpartition(",")
+        return [before + comma + name for name in METHODS if name.startswith(last.lower())]
+
+    return option(
+        "--method", multiple=True, metavar=f"[{'|'.join(METHODS)}]", shell_complete=completed,
+        callback=lambda _, __, names: ",".join(names) or None, help=help,
+    )  # fmt: skip
 
 
 def section(heading: str, *options: Callable[[str], Decorator]) -> Decorator:
@@ -148,7 +146,7 @@ summary_format = formats(default="table")
 with_filename = flag("--with-filename", help="Add the column `file`.")
 rank = option("--rank", metavar="N|NAME", help="Cut lineages at this rank, such as 6 or genus.")
 no_header = flag("--no-header", help="Leave out the header row.")
-method = option("--method", type=METHOD, help="Default: the model's primary method.")
+method = methods("Default: the model's primary method.")
 positive = option("--positive", metavar="CLASS", help="Of two. Default: the rarer in training.")
 strand = choice("strand", "both: a sequence and its reverse complement get one answer.")
 id_column = option("--id-column", metavar="NAME", help="Default: id, else the rows' numbers.")
@@ -178,11 +176,10 @@ taxonomy = option(
     "--taxonomy", type=FILE, metavar="DIR", help="NCBI's taxdump, for labels that are taxids."
 )
 labelling = section(
-    LABELS,
+    "Labels (default: NAME=PATH, class=A in headers, file names, or the field after the ID)",
     option("--labels", type=FILE, metavar="TABLE", help="A table of IDs and their classes."),
     option("--label-regex", metavar="REGEX", help="Its first group in the header is the class."),
     option("--label-column", metavar="NAME", help="A table's column of classes. Default: class."),
-    rank,
 )
 pictures = section(
     "Pictures",

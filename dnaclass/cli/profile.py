@@ -22,9 +22,12 @@ if TYPE_CHECKING:
     shared.model,
     shared.output,
     flag("--paired", help="The inputs are pairs of reads: R1 R2 for each sample."),
-    option("--counts", type=FILE, help="A table of the ASVs' counts: TSV, BIOM, .qza or DADA2's."),
-    shared.rank,
     shared.method,
+)
+@section(
+    shared.LINEAGES,
+    shared.rank,
+    option("--counts", type=FILE, help="A table of the ASVs' counts: TSV, BIOM, .qza or DADA2's."),
 )
 @section("When not to answer", shared.min_confidence, shared.min_length, shared.keep_outliers)
 @section(

@@ -105,6 +105,15 @@ class AlignedWriter(RowWriter):
         return encode(Table(header, rows).drawn(screen_width(self._file)) + "\n")
 
 
+class LatexWriter(RowWriter):
+    _rows = 0
+
+    def write(self, rows: bytes | memoryview) -> None:
+        lines, opening = [*map(decode, bytes(rows).splitlines(True))], decode(self._format.header)
+        super().write(encode(DIALECTS["latex"].paged(lines, opening, self._rows)))
+        self._rows += len(lines)
+
+
 class WorkbookWriter(RowWriter):
     """Holds the rows as JSON, so that too many are refused before the slow part begins."""
 
@@ -136,7 +145,7 @@ _INTERVALS = ("bed", "bedgraph")
 _TSV_KINDS = (*_INTERVALS, "kraken")
 _LAYOUTS = ("qiime", "ranks")  # they choose the columns, and the name chooses the format
 _PLOTS = ("png", "svg", "pdf")
-_WRITERS = {"table": AlignedWriter, "xlsx": WorkbookWriter}
+_WRITERS = {"table": AlignedWriter, "xlsx": WorkbookWriter, "latex": LatexWriter}
 _FACT_COLUMNS = ("key", "row", "column", "value")
 
 

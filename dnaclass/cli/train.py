@@ -10,7 +10,7 @@ from dnaclass.cli import options as shared
 from dnaclass.cli import terminal
 from dnaclass.cli.options import FILE, choice, flag, option, section
 from dnaclass.errors import DnaclassError, counted, some
-from dnaclass.settings import MAX_K, TrainOptions
+from dnaclass.settings import MAX_K, TrainOptions, fraction
 
 if TYPE_CHECKING:
     from dnaclass.api import Model
@@ -26,21 +26,28 @@ _MOSTLY_MISSED = 0.5
     option("-o", "--output", type=FILE, help="The model to write. Default: model.dnaclass."),
     flag("--auto", help="Choose features, strand and method by cross-validation."),
     choice("task", "What the classes are; implies --auto. Default: from the sequences."),
-    option("-k", multiple=True, metavar="K", help=f"Add k-mers, 1-{MAX_K}: 3, 2-4. Repeatable."),
-    shared.strand,
-    option(
-        "--method",
-        type=shared.METHOD,
-        multiple=True,
-        help="Repeatable. Default: euclid, mahalanobis and fisher.",
-    ),
-    flag("--contest", help="Use the contest's A1-A20, even if input is piped in."),
+    shared.methods("Repeatable. Default: euclid, mahalanobis and fisher."),
+    option("--subset", type=FILE, help="Train only on the IDs listed in this file."),
+    option("--prior", metavar="PRIOR", help="proportional, equal, A=1/3,B=2/3, or 1/3,2/3."),
 )
 @shared.labelling
-@section(shared.LABELS, shared.taxonomy, shared.positive)
 @section(
-    "Records and features",
-    option("--subset", type=FILE, help="Train only on the IDs listed in this file."),
+    shared.TEXTBOOK,
+    flag("--contest", help="Use the contest's A1-A20, even if input is piped in."),
+    option("--columns", metavar="A,B,...", help="The features; text gives a factor."),
+    shared.id_column,
+    choice("missing", "omit: drop rows with a missing value or label. Default: error."),
+    option("--select", type=int, metavar="N", help="Keep the N best features, by Wilks' lambda."),
+    choice("covariance", "For mahalanobis. Default: each class's own."),
+    choice("estimator", "t and mve resist outlying records. Default: moment."),
+    option("--nu", type=float, help="Degrees of freedom of t. Default: 5."),
+    option("--shrinkage", type=float, metavar="0..1", help="Default: chosen from the data."),
+    option("--tol", type=float, help="Below this, a direction has no spread. Default: 1e-4."),
+)
+@section(
+    shared.PATTERNS,
+    option("-k", multiple=True, metavar="K", help=f"Add k-mers, 1-{MAX_K}: 3, 2-4. Repeatable."),
+    shared.strand,
     option("--fragment", type=int, metavar="N", help="Cut records into pieces of N bases."),
     option(
         "--gapped", multiple=True, metavar="PATTERN", help="Add gapped k-mers, such as 1101011."
@@ -51,24 +58,11 @@ _MOSTLY_MISSED = 0.5
         metavar="K[:BIN]",
         help="Add k-mers at each position, or in bins of BIN positions.",
     ),
-    option("--select", type=int, metavar="N", help="Keep the N best features, by Wilks' lambda."),
+    shared.positive,
 )
+@section(shared.LINEAGES, shared.taxonomy, shared.rank)
 @section(
-    "Tables",
-    shared.id_column,
-    option(
-        "--columns", metavar="A,B,...", help="The features. Default: all but id, length, class."
-    ),
-    choice("missing", "omit: drop rows with a missing value or label. Default: error."),
-)
-@section(
-    "Estimation",
-    option("--prior", metavar="PRIOR", help="proportional, equal or A=1/3,B=2/3."),
-    choice("covariance", "For mahalanobis. Default: each class's own."),
-    choice("estimator", "t and mve resist outlying records. Default: moment."),
-    option("--nu", type=float, help="Degrees of freedom of t. Default: 5."),
-    option("--shrinkage", type=float, metavar="0..1", help="Default: chosen from the data."),
-    option("--tol", type=float, help="Below this, a direction has no spread. Default: 1e-4."),
+    "Validation",
     option(
         "--outlier-rate",
         type=float,
@@ -76,11 +70,8 @@ _MOSTLY_MISSED = 0.5
         help="Refuse records that fit worse than all but RATE. Default: 0.01 with --auto, else 0.",
     ),
     option("--seed", type=int, help="For folds, samples and mve. Default: 0."),
-)
-@section(
-    "Validation",
     option("--folds", metavar="N|loo", help="Default: leave-one-out on small sets, else 5."),
-    option("--holdout", type=float, metavar="FRACTION", help="Validate on this share instead."),
+    option("--holdout", type=fraction, help="Validate on this share instead, such as 1/3."),
     option("--groups", type=FILE, metavar="TABLE", help="IDs and groups; a group shares a fold."),
     option("--cv-output", type=FILE, help="Write each record's held-out row."),
 )
@@ -94,10 +85,10 @@ def train(
 
     \b
     Examples:
-      dnaclass train -k 3
-      dnaclass train --auto ecoli.fa saureus.fa
-      dnaclass train 16S.fasta --labels taxonomy.tsv
-      dnaclass train iris.csv --label-column Species --method lda --method qda
+      dnaclass train data/iris.csv --label-column Species --method lda   textbook
+      dnaclass train --auto bound.fa unbound.fa                          patterns
+      dnaclass train --task genomes ecoli.fa saureus.fa                  genomes
+      dnaclass train 16S.fasta --labels taxonomy.tsv                     amplicons
     """
     from dnaclass import api
     from dnaclass.cli import inputs as choose

@@ -43,8 +43,8 @@ class Table:
             place > 0 and all(_NUMBER.fullmatch(row[place]) for row in rows)
             for place in range(len(self.header))
         ]
-        lines = [dialect.opening(self.header, is_number), *map(dialect.line, rows), dialect.closing]
-        return "".join(lines).rstrip("\n")
+        opening, lines = dialect.opening(self.header, is_number), map(dialect.line, rows)
+        return (opening + dialect.paged(lines, opening) + dialect.closing).rstrip("\n")
 
 
 @bundle

@@ -3,6 +3,8 @@
 import json
 import math
 import re
+import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeAlias
@@ -25,6 +27,10 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
 )
+# pdfLaTeX stops at these. It has no commands for the Greek letters that look Latin.
+_SYMBOL = regex("[ΆΈ-ΊΌΎ-ΡΣ-ώϑϕϵ∆≤≥≈−′₀-₉]")  # noqa: RUF001
+_MATHS = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο−′", "ABEZHIKMNOPTXo-'", strict=True))  # noqa: RUF001
+_MATHS |= {"∆": r"\Delta", "≤": r"\leq", "≥": r"\geq", "≈": r"\approx"}
 
 
 def _csv_cell(text: str) -> str:
@@ -43,8 +49,15 @@ def _markdown_text(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", printable(text))
 
 
+def _latex_symbol(match: re.Match[str]) -> str:
+    letter = unicodedata.normalize("NFKD", match[0])[0]
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    command = "\\" + (name.title() if letter.isupper() else name.lower())
+    return f"$_{letter}$" if letter.isdigit() else f"${_MATHS.get(letter, command)}$"
+
+
 def _latex_text(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))
+    return _SYMBOL.sub(_latex_symbol, re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX)))
 
 
 @bundle
@@ -57,6 +70,7 @@ class Dialect:
     end: str = "\n"
     closing: str = ""  # after the last row
     fixed_opening: str | None = None  # in place of a header
+    page_rows = sys.maxsize
 
     def line(self, cells: Sequence[object]) -> str:
         """Cells that are not text are numbers, or None."""
@@ -68,6 +82,11 @@ class Dialect:
         header = self.line(names) if names else ""
         return header if self.fixed_opening is None else self.fixed_opening
 
+    def paged(self, lines: Iterable[str], opening: str, before: int = 0) -> str:
+        """The rows that follow `before` others, with the table opened anew where a page is full."""
+        anew, numbered = f"{self.closing}\n{opening}", enumerate(lines, before)
+        return "".join(anew * (n > 0 and not n % self.page_rows) + line for n, line in numbered)
+
 
 class _Markdown(Dialect):
     def opening(self, names: Sequence[str] | None, is_number: Sequence[bool]) -> str:
@@ -76,6 +95,8 @@ class _Markdown(Dialect):
 
 
 class _Latex(Dialect):
+    page_rows = 35  # a tabular cannot break, and a page at 12 points takes this many
+
     def opening(self, names: Sequence[str] | None, is_number: Sequence[bool]) -> str:
         sides = "".join("r" if each else "l" for each in is_number)
         header = self.line(names) + "\\hline\n" if names else ""

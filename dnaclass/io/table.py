@@ -17,7 +17,7 @@ from dnaclass.runtime.lazy import bundle, lazy
 
 MAX_QUOTED_BYTES = 1_000_000  # of a row after its first line break
 LARGEST_VALUE = 1e100  # beyond it, sums of squares could overflow
-_QUOTE = ord('"')
+_QUOTE, _TAB = b'"\t'
 _QUOTES = byte_set([_QUOTE])
 _MAX_BATCH_ROWS = 1 << 15
 
@@ -47,9 +47,11 @@ class TableBatch(Batch):
         delimiter = ord(self.layout.delimiter)
         row = _split_rows(starts, ends, raw.data, raw.starts, raw.ends, delimiter, named)
         if row < len(self):
+            remedy = f"Mend the row, and quote any cell that holds {self.layout.delimiter!r}."
+            if len(raw.string(row).strip().splitlines()) > 1:
+                remedy = "A quote, such as a ditto mark, joins it to the lines below. Remove that."
             raise DnaclassError(
-                f"{self.place(row)}: it does not have the table's {named} columns. Mend the "
-                f"row, and quote any cell that holds {self.layout.delimiter!r}."
+                f"{self.place(row)}: it does not have the table's {named} columns. {remedy}"
             )
         return starts, ends
 
@@ -180,6 +182,14 @@ def _cell_end(data: Bytes, at: int, stop: int, delimiter: int) -> int:
     return at
 
 
+@inlined
+def _holds_rows(data: Bytes, first: int, last: int, mark: int) -> bool:
+    """Whether quoted text spans lines and cells, in a TSV or after a quote that stands alone."""
+    if mark != _TAB and _cell_end(data, first, last, mark) > first:
+        return False
+    return _cell_end(data, first, last, LF) < last and find(data, mark, first, last) < last
+
+
 @kernel
 def _scan_rows(
     data: Bytes, is_last: int, delimiter: int, newline: int, index: Ints, line: Ints
@@ -233,7 +243,7 @@ def _split_rows(
             first = start = _skip_spaces(data, at, stop)
             if start < stop and data[start] == _QUOTE:
                 first, last = start + 1, _closing_quote(data, start, stop)
-                if last == stop:
+                if last == stop or _holds_rows(data, first, last, mark):
                     return row
                 at = _cell_end(data, last, stop, mark)
                 if _skip_spaces(data, last + 1, at) < at:

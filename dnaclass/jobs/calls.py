@@ -43,6 +43,7 @@ class Calls:
     source: int = 0  # the index of the input
     batches: Sequence[Batch] = ()  # the rows' records, in each file of a pair
     spans: list[Ints] = field(default_factory=list)  # the starts and ends of windows
+    records: Records | None = None  # kept only for --discriminants
 
     @property
     def nearest(self) -> Ints:
@@ -150,7 +151,7 @@ def row_layout(
     if format not in ("qiime", "ranks", "kraken"):
         return RowLayout(_usual_fields(model, options, sources))
     extras = options.window or options.scores or options.probabilities or options.with_filename
-    extras = extras or options.evidence or options.log_odds
+    extras = extras or options.evidence or options.log_odds or options.discriminants
     require(not extras, f"--format {format} has no room for more columns")
     if format == "kraken":
         require(not options.per_file, "--format kraken has a row for each read, not --per-file")
@@ -180,9 +181,12 @@ def _usual_fields(
     if options.probabilities:
         fields.append(_numbers("p", model.classes, lambda found: found.probabilities(slice(None))))
     if options.log_odds:
-        require(len(model.classes) == 2, "--log-odds needs two classes; try --probabilities")
+        count = len(model.classes)
+        require(count == 2, f"--log-odds needs two classes, not {count:,}; try --probabilities")
         column = Column.reals(["log_odds"], SCORE_DIGITS)
         fields.append((column, lambda calls: calls.predictions.log_odds()[:, positive].copy()))
+    if options.discriminants:
+        fields.append(_discriminants(model))
     if options.evidence:
         fields += _evidence_fields(model, model.predictor(options.method))
     if options.with_filename:
@@ -192,6 +196,19 @@ def _usual_fields(
         depths = np.append(taxonomy.depths, -1)
         fields.append((Column.choice("rank", model.ranks), lambda calls: depths[calls.classes]))
     return fields
+
+
+def _discriminants(model: FittedModel) -> _Field:
+    """R's predict(fit)$x, whose origin is the mean of the classes' means, weighted by priors."""
+    summary, space = model.summary, model.space
+    require(
+        summary.coefficients.size and summary.features == space.names,
+        f"--discriminants does not apply to this model ({', '.join(model.predictors)}), which has "
+        "no linear discriminants. Train one with --method lda",
+    )
+    origin, axes = np.array(model.priors) @ summary.means, summary.coefficients
+    column = Column.reals([f"LD{n + 1}" for n in range(axes.shape[1])], SCORE_DIGITS)
+    return column, lambda calls: (space.measure(cast(Records, calls.records)) - origin) @ axes
 
 
 def _evidence_fields(model: FittedModel, predictor: Any) -> list[_Field]:

@@ -114,6 +114,7 @@ class Classification:
         per_class = (options.scores and not model.ranks) + options.probabilities
         per_class += is_patterns and bool(model.ranks)
         self.width = self.predictor.width + 3 * len(model.classes) * per_class
+        self.width += len(model.space.names) * options.discriminants
         least = options.min_confidence
         least = model.min_confidence[self.method] if least is None else least
         depth = taxonomy.depth_of(options.rank) if options.rank else len(model.ranks)
@@ -184,7 +185,9 @@ class Classification:
         found, lengths = self.predictor.predict(mates), total_lengths(mates)
         if mates[0].sequences is not None and (test := self._outlier_test):
             found.is_outlier = test.refuse(test.sums(mates, found.nearest), lengths)
-        return self.of_predictions(mates[0].ids, lengths, found)
+        calls = self.of_predictions(mates[0].ids, lengths, found)
+        calls.records = mates[0] if self.options.discriminants else None
+        return calls
 
     def of_predictions(self, ids: Texts, lengths: Ints, predictions: Predictions) -> Calls:
         notes, last = np.full(len(ids), NO_NOTE), len(self.names) - 1

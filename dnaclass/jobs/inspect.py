@@ -76,7 +76,6 @@ def _digits(values: Iterable[float]) -> list[str]:
 
 
 def _means(model: FittedModel, facts: dict[str, Any]) -> Iterator[Paragraph]:
-
     every = list(facts["selected"] or facts["coefficients"])
     is_few = len(every) <= (_SHOWN if facts["selected"] else _SHOWN_COLUMNS)
     features = every if is_few else list(facts["top_features"])[:_SHOWN_COLUMNS]

@@ -22,7 +22,7 @@ from dnaclass.labels.tables import GROUP_NAMES, beside, read_id_list, read_id_ta
 from dnaclass.learning.dataset import Labelled, Spool
 from dnaclass.learning.examples import Examples, GroupIndex
 from dnaclass.learning.facts import Note
-from dnaclass.learning.features import Space, choose_features, read_records
+from dnaclass.learning.features import Columns, Space, choose_features, read_records, with_factors
 from dnaclass.runtime.arrays import Flags, Ints, scrambled
 from dnaclass.settings import TrainOptions, check_positive
 from dnaclass.taxonomy.tree import Taxonomy
@@ -43,7 +43,7 @@ class Intake:
         if options.groups:
             codes = {"": -1}
             if not isinstance(table := options.groups, Mapping):
-                table = read_id_table(beside(sources, table), GROUP_NAMES)
+                table = read_id_table(beside(sources, table), GROUP_NAMES).values
             for name, group in table.items():
                 self._groups[str(name)] = codes.setdefault(str(group).strip(), len(codes))
         self.group_index = GroupIndex(is_bounded=not (options.groups or options.folds == "loo"))
@@ -54,8 +54,9 @@ class Intake:
         self.longest = self.bases = self._ungrouped = self._dropped = 0
         self.shortest = sys.maxsize
         self._dropped_ids: list[str] = []
-        for index, source in enumerate(sources):
-            for batch in read(source, needed=True):
+        self._unread = [read(source, needed=True) for source in sources]
+        for index in range(len(sources)):
+            while (batch := next(self._unread[index], None)) is not None:
                 self._add(index, batch)
                 del batch
         self.labelled = self._finish()
@@ -66,6 +67,7 @@ class Intake:
             self._space, remarks = choose_features(batch, self.options)
             self.notes += map(Note, remarks)
             self._name_lone_genome(batch)
+            self._find_levels(batch)
         ids = batch.identifiers(self.options.id_column)
         labels = self._labeller.label(self.sources[index], batch, ids, self._wanted(batch, ids))
         if (
@@ -87,6 +89,18 @@ class Intake:
         self._dropped_ids = [*self._dropped_ids, *ids[unusable][:6].strings()][:6]
         if (kept := (labels >= 0) & ~unusable).any():
             self._keep(index, records[kept], labels[kept])
+
+    def _find_levels(self, first: Batch) -> None:
+        """A factor's last level may come in the last row, so such tables are held in memory."""
+        if not (isinstance(space := self._space, Columns) and first.table is not None):
+            return
+        if factors := [name for name in first.table.layout.text_columns() if name in space.names]:
+            held = [list(batches) for batches in self._unread]
+            self._unread = [iter(batches) for batches in held]
+            tables = [b.table for each in [[first], *held] for b in each if b.table is not None]
+            self._space = space = with_factors(space.names, factors, tables)
+            for name in factors:
+                self.notes.append(Note(f"{name} is a factor of {some(space.levels[name], 12)}."))
 
     def _name_lone_genome(self, batch: Batch) -> None:
         """After its file, unless it has labels, which may be the one field after each ID."""

@@ -39,6 +39,8 @@ class Tabulation:
         )  # a pipe cannot be read again
         files = (source for source in sources[1:_SEARCHED_FILES] if os.path.isfile(source.path))
         starts = chain(first, (pair for file in files for pair in islice(_batches([file]), 1)))
+        if (column := options.label_column) and all(batch.table is None for _, batch in first):
+            require(options.labels, f"--label-column {column} needs a table, or --labels")
         self._finder = LabelFinder.of(sources, starts, options)
 
     def columns(self) -> list[Column]:

@@ -17,10 +17,11 @@ from dnaclass.io.sources import cell_text, index_of
 from dnaclass.io.stream import Source
 from dnaclass.io.texts import Texts, byte_set
 from dnaclass.labels.tables import (
+    LABEL_NAMES,
     beside,
     lineages_in,
     rank_columns,
-    read_label_table,
+    read_id_table,
     taxon_column,
 )
 from dnaclass.runtime.arrays import Ints
@@ -118,8 +119,8 @@ class LabelsById(LabelSource):
 
     @classmethod
     def of_table(cls, source: Source, column: str | None) -> "LabelsById":
-        table, path = read_label_table(source, column, label_key), source.name
-        return cls(path, f"the table {path}", table.values, table.columns)
+        table = read_id_table(source, (column,) if column else LABEL_NAMES, label_key)
+        return cls(source.name, f"the table {source.name}", table.values, table.columns)
 
     @classmethod
     def of_mapping(cls, labels: Mapping[Any, Any]) -> "LabelsById":

@@ -134,6 +134,12 @@ class Labeller:
         self._unlabelled_examples += map(batch.place, rows[: 3 - len(self._unlabelled_examples)])
 
     def finish(self) -> None:
+        column = self._options.label_column
+        if column and not {given.Column, given.LabelsById} & set(map(type, self._used)):
+            raise DnaclassError(
+                f"--label-column names {column}, but the labels are from {self.reading}. Leave "
+                "it out, or give the table that has that column with --labels."
+            )
         self.remarks = [remark for each in self._used for remark in each.finish()]
         if self._unlabelled:
             raise DnaclassError(
@@ -184,5 +190,5 @@ class LabelFinder:
         records = Unlabelled(source, batch, batch.identifiers(None))
         for each in self._sources:
             if found := each.read(records):
-                return Texts.of(found.texts)[found.places]
+                return Texts.of(found.texts).stripped()[found.places]
         return Texts.of([file_stem(source.path)])[0 * batch.numbers] if self._by_file else None

@@ -25,6 +25,7 @@ GROUP_NAMES = ("group",)
 # A line such as `#OTU ID<tab>taxonomy` or `#1,A` is a row.
 _COMMENT = regex(rb"(?<![^\r\n])#(?: (?!id[\t,;])|#|q2:|(?![^\r\n]*[\t,;]))[^\r\n]*", re.I)
 _MOST_LISTED = 100
+_Key = Callable[[str], str]  # an ID may recur if its values have one key
 
 log = logging.getLogger("dnaclass")
 
@@ -39,17 +40,8 @@ def beside(inputs: Sequence[Source], path: str | os.PathLike[str]) -> Source:
     return inputs[0].beside(os.fspath(path)) if inputs else Source(os.fspath(path))
 
 
-def read_id_table(path: str | Source, value_names: tuple[str, ...]) -> dict[str, str]:
-    """ID -> value, from the columns with known names, else from the first two."""
-    return _read(path, value_names, str.strip).values
-
-
-def read_label_table(path: Source, column: str | None, key: Callable[[str], str]) -> IdTable:
-    """A column for each rank gives lineages. An ID may recur if its labels have one `key`."""
-    return _read(path, (column,) if column else LABEL_NAMES, key)
-
-
-def _read(source: str | Source, value_names: tuple[str, ...], key: Callable[[str], str]) -> IdTable:
+def read_id_table(source: Source, value_names: tuple[str, ...], key: _Key = str.strip) -> IdTable:
+    """From the columns with known names or ranks, else from the first two."""
     stream = _without_comments(source)
     path, layout = stream.name, find_layout(stream)
     if layout is None or len(layout.names) < 2:
@@ -75,19 +67,19 @@ def _read(source: str | Source, value_names: tuple[str, ...], key: Callable[[str
     return IdTable(values.by_id, f"the column{'s' * bool(ranks)} {names}" * has_header)
 
 
-def _whole_text(source: str | Source) -> tuple[str, bytes]:
-    with open_text(Source(source) if isinstance(source, str) else source) as stream:
+def _whole_text(source: Source) -> tuple[str, bytes]:
+    with open_text(source) as stream:
         return stream.name, b"".join(stream.chunks())
 
 
-def _without_comments(source: str | Source) -> Stream:
+def _without_comments(source: Source) -> Stream:
     """QIIME 2 allows them between any rows. Their lines stay, empty, to keep the numbering."""
     name, text = _whole_text(source)
     return Stream(name, io.BytesIO(_COMMENT.sub(b"", text) if b"#" in text else text))
 
 
 class _Values:
-    def __init__(self, key: Callable[[str], str]) -> None:
+    def __init__(self, key: _Key) -> None:
         self.by_id: dict[str, str] = {}
         self._key = key
         self._conflicts: dict[str, dict[str, None]] = {}  # the values of each such ID
@@ -171,7 +163,7 @@ def _columns(layout: Layout, value_names: tuple[str, ...]) -> tuple[int, int, bo
     value_column = layout.find(*value_names)
     if value_names == LABEL_NAMES:
         value_column = taxon_column(layout, value_column)
-    elif value_column is None and value_names[0].isdecimal():
+    elif value_names is not GROUP_NAMES:
         value_column = layout.require([value_names[0]], "Check --label-column.")[0]
     has_header = id_column is not None or layout.has_row_names
     others = [i for i, name in enumerate(layout.names) if name and i != value_column]
@@ -194,7 +186,7 @@ def _columns(layout: Layout, value_names: tuple[str, ...]) -> tuple[int, int, bo
     return id_column, value_column, has_header
 
 
-def read_id_list(path: str | Source) -> set[str]:
+def read_id_list(path: Source) -> set[str]:
     """One ID on each line."""
     name, text = _whole_text(path)
     lines = decode(text).splitlines()

@@ -4,8 +4,8 @@ import copy
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import IO
+from collections.abc import Iterator
+from typing import IO, Any
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from dnaclass.learning.features import Space
 from dnaclass.learning.near_copies import MOST_COMPARED, sketches, telling_words, units_of
 from dnaclass.runtime.arrays import Array, Floats, Ints, groups_of, scrambled
 from dnaclass.runtime.lazy import bundle, lazy
-from dnaclass.settings import TrainOptions
+from dnaclass.settings import TrainOptions, fraction, listed
 from dnaclass.taxonomy.tree import Taxonomy
 
 _BYTES_IN_MEMORY = 16 << 20
@@ -91,12 +91,24 @@ class Spool:
             yield source, Examples(records, labels, keys, places, folds)
 
 
-def class_priors(prior: str | Mapping[str, float], classes: list[str], sizes: Ints) -> Floats:
-    if prior == "proportional":
-        return sizes / sizes.sum()  # type: ignore[no-any-return]
-    if prior == "equal":
-        return np.full(len(classes), 1 / len(classes))
-    named = _parsed(prior) if isinstance(prior, str) else {str(k): v for k, v in prior.items()}
+def class_priors(prior: Any, classes: list[str], sizes: Ints) -> Floats:
+    """Numbers without names go to the classes in sorted order, as in R."""
+    if str(prior) in ("proportional", "equal"):
+        weights = np.ones(len(sizes)) if prior == "equal" else sizes
+        return weights / weights.sum()  # type: ignore[no-any-return]
+    try:
+        if hasattr(prior, "items"):
+            pairs = prior.items()
+        elif "=" in str(prior):
+            pairs = (pair.rsplit("=", 1) for pair in listed(prior))
+        else:
+            pairs = zip(classes, listed(prior), strict=True)
+        named = {str(name).strip(): fraction(str(value)) for name, value in pairs}
+    except (ValueError, TypeError):
+        raise UsageError(
+            f"--prior takes proportional, equal, A=1/3,B=2/3, or a number for each of "
+            f"{some(classes, 10)} in that order, not {prior}."
+        ) from None
     if set(named) != set(classes):
         raise DnaclassError(
             f"--prior must name each class once: it has {some(named)}; the classes are "
@@ -106,18 +118,6 @@ def class_priors(prior: str | Mapping[str, float], classes: list[str], sizes: In
     if not (priors >= 0).all() or not math.isclose(priors.sum(), 1, abs_tol=0.011):
         raise UsageError("--prior needs numbers of 0 or more that add up to 1.")
     return priors / priors.sum()  # type: ignore[no-any-return]
-
-
-def _parsed(text: str) -> dict[str, float]:
-    def number(value: str) -> float:
-        above, _, below = value.partition("/")
-        return float(above) / float(below or 1)
-
-    try:
-        pairs = (pair.rsplit("=", 1) for pair in text.split(","))
-        return {name.strip(): number(value) for name, value in pairs}
-    except (ValueError, ZeroDivisionError):
-        raise UsageError(f"--prior takes proportional, equal or A=1/3,B=2/3, not {text}.") from None
 
 
 _SAMPLE_RECORDS = 30_000
@@ -177,7 +177,11 @@ class TrainingSet:
         self.fold_count, self.leaves_one_out = self.plan.count, self.plan.leaves_one_out
         # The number of fragments that a genome yields says nothing of how often it will be met.
         usual = "equal" if self.fragment_length else "proportional"
-        self.priors = class_priors(options.prior or usual, self.classes, self.sizes)
+        prior = usual if options.prior is None else options.prior
+        self.priors = class_priors(prior, self.classes, self.sizes)
+        if not (hasattr(prior, "items") or "=" in str(prior) or str(prior).isalpha()):
+            pairs = zip(self.classes, self.priors, strict=True)  # 10 sorts before 2, and Z before a
+            self.note(f"Priors, in sorted order: {some((f'{c}={p:.4g}' for c, p in pairs), 20)}.")
         self.sample = self._draw(self._sample_size())
 
     @property

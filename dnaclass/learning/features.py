@@ -1,16 +1,16 @@
 """What the features are: a table's columns or composition. Reads any batch as records of them."""
 
 import re
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from dnaclass.errors import DnaclassError, counted, some
+from dnaclass.errors import DnaclassError, clipped, counted, some
 from dnaclass.io.batch import Batch, SequenceBatch
 from dnaclass.io.numbers import integer_texts, parse_numbers
 from dnaclass.io.records import UNKNOWN_LENGTH, Records
-from dnaclass.io.stored import Stored
+from dnaclass.io.stored import State, Stored
 from dnaclass.io.table import TableBatch
 from dnaclass.io.table_layout import Layout
 from dnaclass.kmers.composition import Composition
@@ -18,10 +18,21 @@ from dnaclass.labels.tables import rank_columns
 from dnaclass.runtime.arrays import Flags, Floats
 from dnaclass.settings import MAX_DENSE_K, TrainOptions
 
+_MOST_LEVELS = 1_000
+_CHECK = "Check --columns."
+
 
 @dataclass
-class Columns(Stored, tag="columns", keys="names"):
+class Columns(Stored, tag="columns", keys="names levels"):
+    """A factor gives R's treatment dummies: one feature for each level but the first."""
+
     names: list[str]
+    # If any column is a factor: every column's levels, which are none for numbers.
+    levels: dict[str, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def restore(cls, state: State, version: int) -> Self:
+        return cls(state["names"], state.get("levels", {}))
 
     def __str__(self) -> str:
         return f"columns {some(self.names, 8)}"
@@ -69,8 +80,8 @@ def _feature_columns(layout: Layout, space: Space, id_column: str | None) -> lis
             "Give sequences (in a table, see --sequence-column), a table from `dnaclass features` "
             "with the same -k, or another -m"
         )
-    if layout.has_header:
-        return layout.require(space.names, remedy + ".", by_number=False)
+    if (levels := getattr(space, "levels", None)) or layout.has_header:
+        return layout.require(list(levels or space.names), remedy + ".", by_number=False)
     texts = {*layout.text_columns(), ""}
     taken = {*layout.sequence_columns, layout.id_column(id_column) if id_column else None}
     numeric = [i for i, name in enumerate(layout.names) if name not in texts and i not in taken]
@@ -85,6 +96,31 @@ def _feature_columns(layout: Layout, space: Space, id_column: str | None) -> lis
     )
 
 
+def with_factors(names: list[str], factors: list[str], tables: list[TableBatch]) -> Columns:
+    levels: dict[str, list[str]] = {name: [] for name in names}
+    for name in factors:
+        found = (table.labels(table.layout.require([name], _CHECK)[0]) for table in tables)
+        cells = {texts[place].strip() for texts, places in found for place in np.unique(places)}
+        levels[name] = own = sorted(sorted(cells - {""}), key=str.casefold)
+        if not 1 < len(own) < min(sum(map(len, tables)), _MOST_LEVELS):
+            count = counted(len(own), "level")
+            raise DnaclassError(f"{name} is no factor, with {count} ({some(own, 3)}). {_CHECK}")
+    dummies = ([f"{name}[{level}]" for level in own[1:]] or [name] for name, own in levels.items())
+    return Columns([name for own in dummies for name in own], levels)
+
+
+def _dummies(batch: TableBatch, column: int, levels: list[str]) -> Floats:
+    texts, places = batch.labels(column)
+    code_of = {level: code for code, level in enumerate([*levels, ""])}
+    codes = np.array([code_of.get(text.strip(), -1) for text in texts], np.int64)[places]
+    if len(new := np.flatnonzero(codes < 0)):
+        raise DnaclassError(
+            f"{batch.place(new[0])}: {clipped(texts[places[new[0]]])!r} is a new level of "
+            f"{batch.layout.names[column]}. The model knows {some(levels, 12)}."
+        )
+    return np.where(codes[:, None] == len(levels), np.nan, codes[:, None] == range(1, len(levels)))
+
+
 def _table_records(batch: TableBatch, space: Space, id_column: str | None) -> Records:
     layout = batch.layout
     columns = _feature_columns(layout, space, id_column)
@@ -95,10 +131,13 @@ def _table_records(batch: TableBatch, space: Space, id_column: str | None) -> Re
         stated = parse_numbers(batch.text(length), ".")
         is_count = (stated >= 0) & (stated < 2**53) & (stated == np.floor(stated))
         lengths[is_count] = stated[is_count]
+    levels = dict(zip(columns, getattr(space, "levels", {}).values(), strict=False))
+    mark = layout.decimal_mark([i for i in columns if not levels.get(i)])
+    parts = (_dummies(batch, i, of) if of else batch.values([i], mark) for i, of in levels.items())
     return Records(
         ids=integer_texts(batch.numbers) if is_feature else batch.identifiers(id_column),
         lengths=lengths,
-        values=batch.values(columns, layout.decimal_mark(columns)),
+        values=np.hstack([*parts]) if levels else batch.values(columns, mark),
     )
 
 
@@ -134,7 +173,9 @@ def choose_features(batch: Batch, options: TrainOptions) -> tuple[Space, list[st
 def _reserved(layout: Layout, options: TrainOptions) -> set[int | None]:
     """The columns that are never features."""
     named_id = layout.id_column(options.id_column) if options.id_column else None
-    return {named_id, layout.find("id"), layout.label_column(options.label_column)}
+    label = options.label_column  # which, with --labels, may be in that table alone
+    is_elsewhere = options.labels is not None and layout.find(label or "") is None
+    return {named_id, layout.find("id"), layout.label_column(None if is_elsewhere else label)}
 
 
 def _spare_columns(layout: Layout, options: TrainOptions) -> list[int]:
@@ -146,7 +187,7 @@ def _spare_columns(layout: Layout, options: TrainOptions) -> list[int]:
 
 def _feature_names(layout: Layout, options: TrainOptions) -> list[str]:
     if options.column_names:
-        columns = layout.require(options.column_names, "Check --columns.")
+        columns = layout.require(options.column_names, _CHECK)
         if _reserved(layout, options) & set(columns):
             raise DnaclassError("--columns names the ID or the label, which are never features.")
     else:

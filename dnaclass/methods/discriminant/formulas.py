@@ -87,6 +87,8 @@ def working_paragraphs(facts: Facts) -> Iterator[Paragraph]:
     yield from (paragraph for each in shown for paragraph in each)
     if not all(shown):
         yield "Larger formulas and matrices, as far as the model keeps them, are in --format json."
+    if axes := facts["canonical"][:_SHOWN_CLASSES]:
+        yield _matrix("canonical variate", {str(n): axis for n, axis in enumerate(axes, 1)})
     yield "\n".join(_tests(facts["tests"], bool(facts["selected"])))
 
 
@@ -146,7 +148,7 @@ def _projection(rule: Facts, classes: list[str]) -> Iterator[Paragraph]:
 
 def _matrix(title: str, matrix: Facts) -> Table:
     rows = [[name, *(f"{value:.6g}" for value in row.values())] for name, row in matrix.items()]
-    return Table([title, *matrix], rows)
+    return Table([title, *matrix[rows[0][0]]], rows)
 
 
 def _covariances(covariances: Facts) -> Iterator[Paragraph]:

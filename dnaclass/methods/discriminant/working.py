@@ -38,10 +38,14 @@ def sphered(means: Floats, within: Floats) -> Floats | None:
     return np.linalg.solve(np.linalg.cholesky(within), (means - means[0]).T).T
 
 
+def _eigenvalues(centres: Floats, sizes: Floats) -> Floats:
+    """Of W^-1 B, from `sphered` means. As in SPSS and SAS, priors have no say."""
+    return np.linalg.svd(_weighted_gaps(centres, sizes), compute_uv=False) ** 2
+
+
 def wilks(centres: Floats, sizes: Floats, width: int) -> Significance:
     """det(within) / det(total), of `sphered` means, with Rao's F as R's summary.manova has it."""
-    roots = np.linalg.svd(_weighted_gaps(centres, sizes), compute_uv=False) ** 2
-    log_lambda, between = -float(np.log1p(roots).sum()), len(sizes) - 1
+    log_lambda, between = -float(np.log1p(_eigenvalues(centres, sizes)).sum()), len(sizes) - 1
     squares = width**2 + between**2 - 5
     power = math.sqrt(((width * between) ** 2 - 4) / squares) if squares > 0 else 1.0
     records = float(sizes.sum()) - len(sizes) - (width - between + 1) / 2
@@ -116,12 +120,19 @@ class Described(Protocol):
 def working_of(model: Described, scorers: dict[str, Scorer | None]) -> Facts:
     rules = {name: each.rule for name, each in scorers.items() if each}
     if not rules or model.summary.features != model.space.names:
-        return {"formulas": {}, "covariances": None, "distances": None, "tests": {}}
+        return {
+            "formulas": {},
+            "covariances": None,
+            "distances": None,
+            "canonical": [],
+            "tests": {},
+        }
     working = _Working(model, rules)
     return {
         "formulas": working.formulas(),
         "covariances": working.covariances(),
         "distances": working.distances(),
+        "canonical": working.canonical(),
         "tests": working.tests(),
     }
 
@@ -307,8 +318,18 @@ class _Working:
         np.fill_diagonal(squares, 0)
         return _square(self.model.classes, np.sqrt(np.maximum((squares + squares.T) / 2, 0)))
 
+    def canonical(self) -> list[Facts]:
+        if (centres := self._sphered_means[0]) is None:
+            return []
+        roots = _eigenvalues(centres, self.sizes)[: len(self.sizes) - 1].tolist()
+        return [
+            {"eigenvalue": r, "correlation": math.sqrt(r / (1 + r)), "proportion": r / sum(roots)}
+            for r in roots
+            if r > _TOLERANCE**2 * max(1, roots[0])
+        ]
+
     def tests(self) -> Facts:
-        sizes, (centres, kept) = self.sizes, self._sphered_means()
+        sizes, (centres, kept) = self.sizes, self._sphered_means
         of_means = {"wilks": wilks, "hotelling": hotelling} if len(sizes) == 2 else {"wilks": wilks}
         found: dict[str, Significance | None] = dict.fromkeys(["wilks", "box_m", *of_means])
         if centres is not None:
@@ -317,6 +338,7 @@ class _Working:
                 found["box_m"] = box_m(self._scatters[:, kept][:, :, kept], sizes)
         return {name: test and asdict(test) for name, test in found.items()}
 
+    @lazy
     def _sphered_means(self) -> tuple[Floats | None, Ints]:
         """If the tests can be made; and which of the columns they cover."""
         kept = np.arange(len(self.columns))
