@@ -7,8 +7,9 @@ NATURAL_SHA256 := 59244be9095657e59dedc51d69086e98e729b9607826944d7d406092582028
 .PHONY: demo install test lint data bench sweep accuracy
 .PRECIOUS: $(VENV)/.with-%
 
+# Away from any models that were trained here.
 demo: install
-	@$(BIN)/dnaclass compare --contest
+	@cd data && "$(abspath $(BIN))/dnaclass" compare --contest
 
 install: $(VENV)/.installed
 

@@ -3,14 +3,14 @@
 import doctest
 import gzip
 import os
-import random
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import click
 import pytest
-from conftest import DATA, DNACLASS, ROOT, random_dna, write
+from conftest import DATA, DNACLASS, ROOT
 
 from dnaclass.cli.main import main
 
@@ -27,45 +27,11 @@ def commands_of(page):
             yield from ((line, None) for line in block.splitlines() if "dnaclass " in line)
 
 
-def fasta(records):
-    return "".join(f">{header}\n{bases}\n" for header, bases in records)
-
-
-def fastq(reads):
-    return "".join(f"@r{n}\n{read}\n+\n{'I' * len(read)}\n" for n, read in enumerate(reads))
-
-
-def write_users_files():
-    """Small stand-ins for the files that the recipes name."""
-    rng, gc = random.Random(0), {"ecoli": 0.55, "saureus": 0.3}
-
-    def reads():
-        return fastq(random_dna(100, share, rng) for share in [*gc.values()] * 5)
-
-    for number, (name, share) in enumerate(gc.items(), 1):
-        write(f"{name}.fa", fasta([(name, random_dna(101_000, share, rng))]))
-        write(f"{name}-reads.fastq", fastq(random_dna(100, share, rng) for _ in range(10)))
-        write(f"assembly{number}.fa", fasta([("contig", random_dna(8_000, share, rng))]))
-    for name in ("reads", "R1", "R2"):
-        write(f"{name}.fastq.gz", gzip.compress(reads().encode()))
-    genes = [(f"s{n}", name, random_dna(60, gc[name], rng)) for n, name in enumerate([*gc] * 15)]
-    for name in ("16S", "amplicons"):
-        write(f"{name}.fasta", fasta((id, bases) for id, _, bases in genes))
-    write("named.fasta", fasta((f"{id} [organism={name}]", bases) for id, name, bases in genes))
-    write("sites.fasta", fasta((f"{id} class={name}", bases) for id, name, bases in genes))
-    lineages = (f"{id}\tk__K; p__P; c__C; o__O; f__F; g__{name}\n" for id, name, _ in genes)
-    write("reference.fasta", fasta((f"{id} K;P;C;O;F;{name}", bases) for id, name, bases in genes))
-    write("taxonomy.tsv", "Feature ID\tTaxon\n" + "".join(lineages))
-    write("table.tsv", "#OTU ID\tgut\tsoil\ns0\t30\t0\ns1\t5\t12\n")
-    write("groups.tsv", "".join(f"s{n}\tpatient{n // 3}\n" for n in range(len(genes))))
-
-
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if any(commands_of(page))], ids=lambda page: page.name
 )
 def test_commands_print_what_is_shown(page):
     Path("data").symlink_to(DATA)
-    write_users_files()
     env = {**os.environ, "PATH": f"{Path(DNACLASS).parent}{os.pathsep}{os.environ['PATH']}"}
     for command, shown in commands_of(page):
         done = subprocess.run(
@@ -82,6 +48,18 @@ def test_commands_print_what_is_shown(page):
             assert matches, f"{command}\n{done.stdout}"
 
 
+def test_the_example_data_is_what_its_script_makes():
+    def contents(folder):
+        files = {path.relative_to(folder): path.read_bytes() for path in folder.glob("*/*")}
+        return {
+            name: gzip.decompress(b) if name.suffix == ".gz" else b for name, b in files.items()
+        }
+
+    made = Path("made").resolve()
+    subprocess.run([sys.executable, "-m", "benchmarks.example_data", made], cwd=ROOT, check=True)
+    assert contents(made) and contents(made).items() <= contents(DATA).items()
+
+
 def test_python_examples():
     Path("data").symlink_to(DATA)
     page = str(ROOT / "docs" / "python.md")
@@ -96,7 +74,11 @@ def test_the_manual_names_every_option():
     assert options - named == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, DATA / "README.md", ROOT / "benchmarks" / "README.md"],
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
