@@ -89,9 +89,9 @@ def test_parts_hold_each_seed_once_with_its_record(monkeypatch):
 
 
 def test_repeats_count_only_where_asked_and_only_if_the_reference_has_an_array(both_ways):
-    units, rng = ("AT", "CAG", "AAAT", "TTAGGG"), random.Random(0)
+    units, rng = ("CA", "CAG", "GAAA", "TTAGGG"), random.Random(0)
     long, short = (
-        "".join(random_dna(60, rng=rng) + u * (n // len(u)) for u in units) for n in (300, 24)
+        "".join(random_dna(400, rng=rng) + u * (n // len(u)) for u in units) for n in (300, 24)
     )
     index, repeats = index_of([long, short]), letters_of(*(unit * 30 for unit in units))
     assert not len(index.hits([repeats]).labels)

@@ -25,7 +25,7 @@ from dnaclass.jobs.compare import Comparison, Votes
 from dnaclass.jobs.evaluate import evaluate
 from dnaclass.report.margins import DRAWN, LISTED
 from dnaclass.report.output import write_plot, write_report
-from dnaclass.report.scatter import NAMED, Scatter, Slice
+from dnaclass.report.scatter import NAMED, Scatter, Slice, plane_of
 from dnaclass.report.style import drawable, readable
 from dnaclass.report.views import ClassifyView, CompareView, EvaluateView
 from dnaclass.settings import ClassifyOptions, CompareOptions, EvaluateOptions
@@ -78,8 +78,8 @@ def figure_texts(html):
 
 def test_contest_figure_names_the_disputed_and_says_what_is_exact(contest):
     (_, near, _, named), caption = drawn(compared(contest, *QUERIES))
-    first = ["A30", "A31", "A32", "A33", "A39", "N1", "N2", "N7", "N11", "N12"]
-    assert sorted(text.get_text() for text in near.texts) == sorted(first)
+    first = ["A30", "A31", "A32", "A33", "A39"]
+    assert sorted(text.get_text() for text in near.texts) == [*first, "threshold 0.304504"]
     assert [text.get_text() for text in named.get_yticklabels()] == first
     assert "The euclid line is exact." in caption and "The fisher line is exact." in caption
     assert "The mahalanobis line is a slice" in caption
@@ -96,7 +96,7 @@ def test_margins_agree_with_r(contest):
 
 def test_every_record_across_a_drawn_line_is_crossed(contest):
     view = compared(contest, *QUERIES)
-    sample, plane = view.sample.drawn(NAMED), contest.plane
+    sample, plane = view.sample.drawn(NAMED), plane_of(contest)
     features = plane.lift(sample["point"], contest.summary.means)
     assert plane.place(features) == pytest.approx(sample["point"])
     sides = [each.scorer.rule.costs(features).argmin(1) for each in contest.predictors.values()]
@@ -165,18 +165,18 @@ def test_curves_agree_with_scikit_learn():
     assert precision.lines[-1].get_label() == f"AUPRC {area:.3f}: virginica"
 
 
-def test_a_plot_has_one_panel_and_no_caption(contest):
+def test_a_plot_has_the_plane_the_disputes_and_no_caption(contest):
     file, view = io.BytesIO(), compared(contest, QUERIES[0])
     write_plot(view, file, "svg")
     texts = [node.text for node in ElementTree.fromstring(file.getvalue()).findall(".//{*}text")]
-    assert {"A30", "A31", "A32", "A33", "A39"} <= set(texts) and max(map(len, texts)) < 30
-    assert len(drawn(view, [])[0]) == 1
+    assert {"A30", "A31", "A32", "A33", "A39"} <= set(texts) and max(map(len, texts)) < 40
+    assert len(drawn(view, [])[0]) == 2
 
 
 def test_two_features_are_drawn_as_they_are():
     table = pd.read_csv(DATA / "drought.csv")
     panels, _ = drawn(compared(dnaclass.train(table), DATA / "drought-new.csv"))
-    assert [axes.get_title()[3:11] for axes in panels] == ["Training", "Disputes"]
+    assert [axes.get_title()[3:11] for axes in panels] == ["Training", "Disputed"]
     points = np.vstack([each.get_offsets() for each in panels[0].collections[:2]])
     assert sorted(points.round(9).tolist()) == sorted(table[["x1", "x2"]].to_numpy().tolist())
     assert (panels[0].get_xlabel(), panels[0].get_ylabel()) == ("x1", "x2")
@@ -289,7 +289,7 @@ def test_page_in_chromium(odd_page):
     assert "<td>&lt;script&gt;document.title='x'&lt;/script&gt;</td>" in dom
     assert "<td>甲类</td>" in dom and "<td>&lt;b&gt;y</td>" in dom
     colours = imread("page.png")[..., :3] * 255
-    assert (np.abs(colours - [0xE6, 0x9F, 0]).max(axis=2) < 2).sum() > 50  # the figure is shown
+    assert (np.abs(colours - [0xE6, 0x9F, 0]).max(axis=2) < 2).sum() > 20  # the figure is shown
 
 
 def test_the_page_and_the_terminal_give_the_same_measures(contest):

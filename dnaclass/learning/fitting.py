@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from dnaclass.errors import TooLargeError
+from dnaclass.errors import DnaclassError, TooLargeError
 from dnaclass.io.texts import Texts
 from dnaclass.learning.classifier import Blend, Classifier, LengthBin, Windowed
 from dnaclass.learning.dataset import TrainingSet
@@ -221,12 +221,15 @@ def _some_records(data: TrainingSet) -> Examples:
 
 
 def _motifs(scorer: Scorer, data: TrainingSet) -> list[Motif]:
-    if scorer.features or not scorer.has_shares or not len(examples := _some_records(data)):
+    if scorer.features or not len(examples := _some_records(data)):
         return []
     examples = examples[
         Rivals.of(scorer.costs_in_slices(examples.records)).winners == examples.labels
     ]
-    shares = scorer.by_base(examples.records, Rivals.of(scorer.costs_in_slices(examples.records)))
+    try:
+        shares = scorer.by_base(examples.records, Rivals.of(scorer.costs(examples.records)))
+    except DnaclassError:  # it has no share for each base
+        return []
     return motifs_of(examples.records, examples.labels, shares)
 
 

@@ -63,11 +63,6 @@ class Scorer(Stored):
         margins = rivals.margins
         return Attributions(rows, Texts.of(names), starts + 1.0, sums, margins, margins - totals)
 
-    @property
-    def has_shares(self) -> bool:
-        """Whether `by_base` works."""
-        return bool(self.kmer_rules()) or type(self).by_base is not Scorer.by_base
-
     def by_base(self, records: Records, rivals: Rivals) -> Floats:
         """Each base's share in the winner's lead, for ungapped records, back to back."""
         if not (rules := self.kmer_rules()):

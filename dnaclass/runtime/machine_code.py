@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import functools
 import importlib.util
+import logging
 import os
 import sys
 import threading
@@ -83,14 +84,13 @@ def _prepare(function: Kernel, signature: Signature, may_compile: bool) -> Kerne
             if code := _read_cache(name):
                 return _load(name, signature, *code)
             if may_compile:
+                _announce()
                 return _load(name, signature, *_compile(function, signature, name))
         except Exception as error:  # this path leans on parts of Numba and LLVM that may change
             failure = f"{function.__name__}: {type(error).__name__}"
     if not may_compile:
         return None
     if failure and not _has_warned:
-        import logging
-
         _has_warned = True
         logging.getLogger("dnaclass").warning(
             f"compiled code cannot be cached with this Numba ({failure}), so large runs are "
@@ -99,6 +99,11 @@ def _prepare(function: Kernel, signature: Signature, may_compile: bool) -> Kerne
     from dnaclass.runtime.compiler import jitted
 
     return np.errstate(all="ignore")(jitted(function))  # under NUMBA_DISABLE_JIT, it is Python
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("dnaclass").info("Compiling for this processor. Later runs skip this.")
 
 
 def _load(name: str, signature: Signature, code: bytes, unused: list[str]) -> Kernel:

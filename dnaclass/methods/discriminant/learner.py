@@ -23,7 +23,7 @@ from dnaclass.methods.discriminant.fit import (
     leave_one_out,
     needs_class_covariances,
 )
-from dnaclass.methods.discriminant.moments import Moments
+from dnaclass.methods.discriminant.moments import Moments, Scatter
 from dnaclass.runtime.arrays import BATCH_CELLS, Floats, groups_of, row_slices
 from dnaclass.runtime.lazy import bundle, lazy
 from dnaclass.runtime.process import require_memory
@@ -179,6 +179,10 @@ class DenseLearner(Learner):
         for measured in ordered_map(measure, parts, self._recipe.options.threads):
             for fold, moments in measured:
                 by_fold[fold].merge(moments)
+        # Every fit needs the matrix, and would else multiply the other folds' rows anew.
+        if not self._nothing.separate and self._data.count > 2 * width and len(by_fold) <= 10:
+            scatters = [moments.scatters[0] for moments in by_fold]
+            list(ordered_map(Scatter.multiply_out, scatters, self._recipe.options.threads))
         return by_fold
 
     def _fit(self, without: int | None) -> GaussianFit:

@@ -42,8 +42,11 @@ class Scatter:
         self._blocks.append(rows)
         self._row_count += len(rows)
         if self._row_count >= self.width:
-            self._matrix = self.matrix()
-            self._blocks, self._row_count = self._blocks[:1], 0
+            self.multiply_out()
+
+    def multiply_out(self) -> None:
+        self._matrix = self.matrix()
+        self._blocks, self._row_count = self._blocks[:1], 0
 
     def add(self, other: "Scatter") -> None:
         if other._matrix is not None:
@@ -64,7 +67,8 @@ class Scatter:
         rows = self.rows() if len(columns) == self.width else self.rows()[:, columns]
         if self._matrix is None:
             return rows.T @ rows
-        return self._matrix.take(columns, 0).take(columns, 1) + rows.T @ rows
+        is_all = len(columns) == self.width
+        return rows.T @ rows + (self._matrix if is_all else self._matrix[np.ix_(columns, columns)])
 
     def diagonal(self) -> Floats:
         rows = self.rows()
