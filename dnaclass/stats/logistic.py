@@ -1,6 +1,4 @@
-"""Logistic regression, pulled toward weights that are believed beforehand."""
-
-from typing import Any
+"""Logistic regression by Newton's method, pulled toward weights that are believed beforehand."""
 
 import numpy as np
 
@@ -88,21 +86,33 @@ def _usual(margins: Floats) -> float:
 
 
 def _most_likely(terms: Floats, rules: int, labels: Ints, shares: Floats) -> tuple[Floats, Floats]:
-    """The coefficients, of which the first `rules` stay >= 0, and the chances that they give."""
-    from scipy.optimize import minimize
-    from scipy.special import log_softmax
+    """Newton's method, halving steps that overshoot. The first `rules` coefficients stay >= 0."""
+    own, pull = terms[:, np.arange(len(labels)), labels], (shares @ shares) / _SPREAD**2
+    least = np.where(np.arange(len(terms)) < rules, 0, -np.inf)
 
-    rows, pull = np.arange(len(labels)), (shares @ shares) / _SPREAD**2
+    def fit(point: Floats) -> tuple[float, Floats]:
+        total = np.tensordot(point.astype(np.float32), terms, 1)
+        lowest = total.min(axis=1)
+        odds = np.exp(lowest[:, None] - total)
+        sums = odds.sum(axis=1)
+        loss = shares @ (point @ own - lowest + np.log(sums)) + pull * (point @ point) / 2
+        return float(loss), odds / sums[:, None]
 
-    def log_chances(point: Floats) -> Any:
-        return log_softmax(-np.tensordot(point.astype(np.float32), terms, 1), axis=1)
-
-    def loss_and_slope(point: Floats) -> tuple[float, Floats]:
-        logs = log_chances(point)
-        slope = (terms[:, rows, labels] - np.einsum("tij,ij->ti", terms, np.exp(logs))) @ shares
-        return pull * (point @ point) / 2 - shares @ logs[rows, labels], slope + pull * point
-
-    is_rule = np.arange(len(terms)) < rules
-    bounds = [(0 if each else None, None) for each in is_rule]
-    point = minimize(loss_and_slope, is_rule / rules, jac=True, bounds=bounds).x
-    return point, np.exp(log_chances(point))
+    point = (least == 0) / rules
+    loss, chances = fit(point)
+    for _ in range(_STEPS):
+        expected = (terms * chances).sum(axis=2)
+        roots = np.sqrt(chances * shares[:, None].astype(np.float32))
+        spread = ((terms - expected[:, :, None]) * roots).reshape(len(terms), -1)
+        slope = (own - expected) @ shares + pull * point
+        free, step = (point > least) | (slope < 0), np.zeros(len(point))
+        curvature = (spread @ spread.T + (pull + 1e-6) * np.eye(len(terms)))[np.ix_(free, free)]
+        step[free] = np.linalg.solve(curvature, slope[free])
+        moves = (np.maximum(point - scale * step, least) for scale in 0.5 ** np.arange(8))
+        better = next(((move, *found) for move in moves if (found := fit(move))[0] < loss), None)
+        if not better:
+            break
+        before, (point, loss, chances) = loss, better
+        if before - loss < 1e-4 * loss:
+            break
+    return point, chances

@@ -124,10 +124,7 @@ class OptimalScoring:
         The penalty is in units of the records' mean squared distance from their centre. Each
         solution starts from the one before.
         """
-        from scipy.linalg import helmert
-
-        # The class indicators, less their redundant direction.
-        targets = helmert(len(self.sizes)).T.astype(np.float32)[self._labels]
+        targets = _contrasts(len(self.sizes))[self._labels]
         targets -= targets.mean(axis=0)
         ridge = penalty * max(float(self._emphasis @ self._variances), 1e-6)
         coefficients: Array
@@ -172,6 +169,14 @@ class OptimalScoring:
             offsets = np.where(self.sizes > 0, -2 * np.log(priors / priors.max()), np.inf)
         origin = self._mean.astype(np.float64) @ weights
         return SharedMetricRule(origin, MatrixMap(whitening.copy()), centres @ whitening, offsets)
+
+
+def _contrasts(classes: int) -> Floats:
+    """Helmert's orthonormal contrasts: the class indicators, less their redundant direction."""
+    steps = np.arange(1, classes)
+    matrix = np.triu(np.ones((classes, classes - 1)))
+    matrix[steps, steps - 1] = -steps
+    return (matrix / np.sqrt(steps * (steps + 1))).astype(np.float32)  # type: ignore[no-any-return]
 
 
 PENALTIES = (9.0, 3.0, 1.0, 0.3, 0.03)
