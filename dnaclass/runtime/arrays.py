@@ -74,7 +74,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 helpers: list[Callable[..., Any]] = []
 # An unsigned index spares compiled code the test for Python's negative indices.
 unsigned = np.uint64
-LANES = 16
 
 
 def inlined(function: Function) -> Function:
@@ -91,13 +90,3 @@ def find(data: Bytes, byte: int, start: int, stop: int) -> int:
     """The first position of `byte` in data[start:stop], else `stop`. Compiles to C's memchr."""
     match = re.compile(re.escape(bytes([byte]))).search(data.data, start, stop)
     return match.start() if match else stop
-
-
-def lanes(values: Array, start: int) -> Array:
-    """LANES floats of a vector, for `+` and `*` with others or a scalar. Compiles to registers."""
-    return values[start : start + LANES].copy()
-
-
-def put(values: Array, start: int, vector: Array) -> None:
-    """The reverse of `lanes`."""
-    values[start : start + LANES] = vector

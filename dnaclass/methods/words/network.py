@@ -19,15 +19,12 @@ from dnaclass.learning.examples import Examples
 from dnaclass.learning.predictor import letters_of
 from dnaclass.learning.scorer import Candidate, Learner, Scorer, strands_of
 from dnaclass.runtime.arrays import (
-    LANES,
     Array,
     Bytes,
     Floats,
     Ints,
-    lanes,
     places_within,
     product,
-    put,
     unsigned,
 )
 from dnaclass.runtime.kernel import heavy_kernel
@@ -239,7 +236,9 @@ def _backward(
     errors = (errors @ network.hidden.T * mask * is_active).reshape(best.shape)
     gradient.biases[:], codes = errors.sum(axis=(0, 1)), coded.codes[rows]
     sums, one_hot = np.zeros((2, FILTERS, WIDTH, 4), "f4"), np.empty(4 * codes.sizes.max(), "f4")
-    _add_windows(best, errors, codes.data, codes.starts, codes.ends, one_hot, sums.reshape(-1))
+    _add_windows(
+        best, errors, codes.data, codes.starts, codes.ends, one_hot, sums.reshape(2, FILTERS, -1)
+    )
     gradient.filters[:] = (sums[0] + sums[1, :, ::-1, ::-1]).transpose(1, 2, 0)
 
 
@@ -293,10 +292,12 @@ def _add_windows(
         for stretch in range(best.shape[1]):
             for column in range(best.shape[2]):
                 found, error = np.int64(best[row, stretch, column]), errors[row, stretch, column]
-                first = ((found >> _PLACE_BITS & 1) * best.shape[2] + column) * 4 * WIDTH
-                for at in range(0, 4 * WIDTH * (error != 0), LANES):
-                    window = lanes(one_hot, int(4 * (found & _PLACE) + at))
-                    put(sums, first + at, lanes(sums, first + at) + window * error)
+                own, window = (
+                    sums[found >> _PLACE_BITS & 1, column],
+                    one_hot[4 * (found & _PLACE) :],
+                )
+                for at in range(len(own) * (error != 0)):
+                    own[at] += window[at] * error
     return 0
 
 
