@@ -34,6 +34,8 @@ def test_kept_models_give_their_kept_answers(path):
         found = model.classify(query, method=method, scores=True)
         for column in ("id", "class", "nearest"):
             assert found[column].tolist() == answers[column].tolist()
+        if path.stem == "format2-references":  # it is calibrated anew, and keeps only its calls
+            continue
         for column in answers.filter(regex="confidence|score_"):
             assert found[column] == pytest.approx(answers[column].to_numpy(float), rel=1e-5)
     assert "Primary method" in call("inspect", path).stdout

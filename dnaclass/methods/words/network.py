@@ -31,7 +31,8 @@ from dnaclass.runtime.kernel import heavy_kernel
 from dnaclass.runtime.lazy import bundle, lazy
 from dnaclass.stats.attribution import Rivals
 
-FILTERS, WIDTH, HIDDEN = 64, 20, 64
+WIDTH, _FILTERS, _HIDDEN = 20, 32, 48
+_MANY = 20_000  # records, which get twice the filters
 _STRETCH, _MOST_STRETCHES, _UNALIGNED_STRETCHES = 4, 20, 3  # the first in bases
 _BATCH, _RATE, _DECAY, _DROPOUT, _SPARSITY = 64, 0.004, 0.3, 0.35, 0.02
 _SHOWINGS, _LEAST_EPOCHS, _MOST_EPOCHS = 30_000, 4, 30  # records that one fit is shown
@@ -146,6 +147,7 @@ class NetworkLearner(Learner):
         self._examples = data.drawn(data.count * _MOST_BASES // max(data.bases, 1))
         self._coded = _Coded.of(self._examples.records.letters)
         aligned = min(_MOST_STRETCHES, (data.common_length or 0) // _STRETCH) * (strand != "both")
+        self._filters = _FILTERS * (1 + (data.count >= _MANY))
         self._stretches = max(aligned, _UNALIGNED_STRETCHES)
 
     def fit(self, without: int | None) -> dict[str, Scorer]:
@@ -179,13 +181,14 @@ class NetworkLearner(Learner):
 
     def _untrained(self, rng: np.random.Generator) -> tuple[Floats, Network]:
         """All the weights in one array, and a network of views into it."""
-        inputs, classes = (self._stretches + 1) * FILTERS, len(self._data.priors)
+        inputs, classes = (self._stretches + 1) * self._filters, len(self._data.priors)
         parts = [
-            rng.normal(0, 0.15, (WIDTH, 4, FILTERS)) * np.hanning(WIDTH + 4)[2:-2, None, None],
-            np.zeros(FILTERS),
-            rng.normal(0, inputs**-0.5, (inputs, HIDDEN)),
-            np.zeros(HIDDEN),
-            rng.normal(0, HIDDEN**-0.5, (HIDDEN, classes)),
+            rng.normal(0, 0.15, (WIDTH, 4, self._filters))
+            * np.hanning(WIDTH + 4)[2:-2, None, None],
+            np.zeros(self._filters),
+            rng.normal(0, inputs**-0.5, (inputs, _HIDDEN)),
+            np.zeros(_HIDDEN),
+            rng.normal(0, _HIDDEN**-0.5, (_HIDDEN, classes)),
             np.zeros(classes),
         ]
         values = np.concatenate([part.ravel() for part in parts], dtype=np.float32)
@@ -206,7 +209,7 @@ def _seed_filters(filters: Floats, examples: Examples) -> None:
     usual = total.sum() * shares.reshape(4, -1).sum(axis=1)[words].prod(axis=1)
     differing = ((counts - due) / np.sqrt(due + 5)).max(axis=1)
     merits, hot = np.array([differing, (total - usual) / np.sqrt(usual + 5)]), _ONE_HOT[words]
-    for column in range(FILTERS // 2):
+    for column in range(filters.shape[2] // 2):
         if merits[kind := int(column % 4 == 3)].max() > _SIGNIFICANT:
             word = hot[merits[kind].argmax()]
             filters[(WIDTH - _SEED) // 2 :][:_SEED, :, column] = _SEED_WEIGHT * (word - 0.25)
@@ -235,11 +238,12 @@ def _backward(
     gradient.hidden[:], gradient.hidden_biases[:] = active.T @ errors, errors.sum(axis=0)
     errors = (errors @ network.hidden.T * mask * is_active).reshape(best.shape)
     gradient.biases[:], codes = errors.sum(axis=(0, 1)), coded.codes[rows]
-    sums, one_hot = np.zeros((2, FILTERS, WIDTH, 4), "f4"), np.empty(4 * codes.sizes.max(), "f4")
-    _add_windows(
-        best, errors, codes.data, codes.starts, codes.ends, one_hot, sums.reshape(2, FILTERS, -1)
+    sums, one_hot = (
+        np.zeros((2, len(network.biases), 4 * WIDTH), "f4"),
+        np.empty(4 * codes.sizes.max(), "f4"),
     )
-    gradient.filters[:] = (sums[0] + sums[1, :, ::-1, ::-1]).transpose(1, 2, 0)
+    _add_windows(best, errors, codes.data, codes.starts, codes.ends, one_hot, sums)
+    gradient.filters[:] = (sums[0] + sums[1, :, ::-1]).T.reshape(WIDTH, 4, -1)
 
 
 @heavy_kernel
@@ -342,7 +346,7 @@ def check_size(method: str, data: TrainingSet) -> None:
 
 
 def _candidate(data: TrainingSet, strand: str, length: int | None = None) -> Candidate:
-    features = f"{FILTERS} filters, {'both strands' if strand == 'both' else 'forward strand'}"
+    features = f"a network, {'both strands' if strand == 'both' else 'forward strand'}"
     return Candidate("motifs", features, partial(_learners, strand), _PRICE, length, is_slow=True)
 
 
