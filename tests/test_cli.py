@@ -245,3 +245,17 @@ class TestTerminal:
             assert "Reading standard input" in shown(until="Reading standard input")
             process.terminate()
             assert "\x1b[?25h" in shown()  # the cursor is back
+
+
+def test_options_that_do_not_apply_say_so():
+    path = DATA / "training.fasta"
+    said = call("train", path, "--method", "references", "-k", 3, "--fragment", 30).stderr
+    assert "-k has no effect on references" in said and "--fragment has no effect" in said
+    call("train", path, "--method", "bayes")
+    for options, words in [
+        (["--discriminants"], "does not apply to this model (bayes)"),
+        (["--discriminants", "--per-file"], "cannot go with"),
+        (["--positive", "A"], "needs --log-odds"),
+        (["--method", "lda", "--method", "bayes"], "one method here"),
+    ]:
+        assert words in refusal("classify", path, *options, status=2)

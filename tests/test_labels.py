@@ -190,3 +190,20 @@ def test_folders_name_classes_but_splits_do_not():
     assert "such as set/train" in refusal("train", "set")
     fasta("set/train/stray.fa", "c")
     assert "stray.fa has none" in refusal("train", "set/train")
+
+
+@pytest.mark.parametrize("command", ["train", "features"])
+def test_a_label_column_that_is_not_there(command):
+    sequences = fasta("s.fa", *(f"s{n} class={'AB'[n % 2]}" for n in range(8)))
+    write("t.csv", "id,site\n" + "".join(f"s{n}, {'CD'[n % 2]}\n" for n in range(8)))
+    given = command, sequences, "--label-column"
+    assert "no column tissue" in refusal(*given, "tissue", "--labels", "t.csv")
+    assert "tissue" in refusal(*given, "tissue", status=1 + (command == "features"))
+    done = call(*given, "site", "--labels", "t.csv")
+    assert "C (4), D (4)" in done.stderr or done.stdout.endswith("\tD\n")
+
+
+def test_a_label_column_may_be_in_the_label_table_alone():
+    write("x.csv", "id,x\n" + "".join(f"s{n},{n * n / 7}\n" for n in range(8)))
+    write("t.csv", "id,site\n" + "".join(f"s{n},{'CD'[n % 2]}\n" for n in range(8)))
+    assert dnaclass.train("x.csv", labels="t.csv", label_column="site").classes == ["C", "D"]

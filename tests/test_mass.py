@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from command import call
+from command import buffers, call, refusal
 from conftest import DATA, EXPECTED, rows, run
 
 import dnaclass
@@ -155,3 +155,59 @@ def test_a_prior_of_zero_rules_its_class_out_as_in_r(method, row_71):
     found = scores(model.classify("table.csv", method=method, scores=True), model.classes)
     assert not found[:, 0].any() and found[70] == pytest.approx([0, row_71, 1 - row_71], abs=1e-6)
     assert model.validation.fitted["fisher"].wrong_ids == ["71", "84", "134"]
+
+
+@pytest.mark.parametrize(
+    ("prior", "row", "from_r"),
+    [
+        (None, 0, [8.06179978, -0.300420621]),
+        ("1/3,1/3,1/3", 149, [-4.68315426, -0.332033811]),
+        ([0.6, 0.3, 0.1], 0, [4.63353024, -0.130973001]),
+    ],
+)
+def test_discriminants_are_those_of_predict(prior, row, from_r):
+    model = trained(IRIS[::-1], method="lda", prior=prior)
+    found = model.classify(DATA / "iris.csv", discriminants=True)
+    signs = np.sign([found["LD1"][0], -found["LD2"][0]])
+    assert signs * [found["LD1"][row], found["LD2"][row]] == pytest.approx(from_r)
+    canonical = pd.DataFrame(model.inspect()["canonical"])  # on which priors have no say
+    assert [*canonical.eigenvalue] == pytest.approx([32.1919292, 0.28539104])
+    assert [*canonical.correlation] == pytest.approx([0.98482089, 0.47119702])
+    assert [*canonical.proportion] == pytest.approx([0.991212605, 0.008787395])
+
+
+def test_a_released_model_gives_discriminants_and_canonical_statistics():
+    old = dnaclass.load(EXPECTED.parent / "models" / "format1-table.dnaclass")
+    assert [axis["eigenvalue"] for axis in old.inspect()["canonical"]] == pytest.approx([3.129706])
+    found = old.classify(DATA / "drought.csv", discriminants=True)["LD1"]
+    assert (6 * found[:6].var() + 8 * found[6:].var()) / 12 == pytest.approx(1)
+
+
+def test_a_factor_gives_treatment_dummies():
+    """R: lda(Species ~ Sepal.Length + soil), with the last level in the last rows alone."""
+    table = IRIS.assign(soil=["none", "Sand", "none"] * 48 + ["clay"] * 6)
+    with buffers(512):
+        model = trained(table, method="lda", columns="Sepal.Length,soil")
+    scaling = model.inspect()["coefficients"]
+    assert [*scaling] == ["Sepal.Length", "soil[none]", "soil[Sand]"]
+    assert [abs(each[0]) for each in scaling.values()] == pytest.approx(
+        [1.91532611, 1.46804162, 1.40204599]
+    )
+    model.save("model.dnaclass")
+    new = pd.DataFrame({"soil": ["Sand", None], "Sepal.Length": [4.9, 5]})
+    found = dnaclass.load("model.dnaclass").classify(new)
+    assert found["confidence"][0] == pytest.approx(model.classify(table)["confidence"][1])
+    assert found["note"][1] == "no-data"
+    new.assign(soil=["Sand", "peat"]).to_csv("new.csv", index=False)
+    assert "(line 3): 'peat' is a new level of soil" in refusal("classify", "new.csv")
+    with pytest.raises(dnaclass.DnaclassError, match="tag is no factor, with 150 levels"):
+        trained(table.assign(tag=[f"t{n}" for n in range(150)]), columns="Sepal.Length,tag")
+
+
+def test_fractions_and_priors_in_sorted_order():
+    train = "train", DATA / "iris.csv", "--label-column", "Species", "--method", "lda"
+    said = call(*train, "--holdout", "1/3", "--prior", "1/2,1/4,1/4").stderr
+    assert "setosa=0.5, versicolor=0.25" in said
+    assert dnaclass.load("model.dnaclass").inspect()["held_out"]["lda"]["records"] == 50
+    assert "each of setosa, versicolor" in refusal(*train, "--prior", "1/2,1/2", status=2)
+    assert "between 0 and 1" in refusal(*train, "--holdout", "1/0", status=2)

@@ -145,13 +145,25 @@ def test_latex_rows():
     ]
 
 
+def test_latex_has_commands_for_greek_and_breaks_long_tables():
+    names = ["βλΔΑ₂≥", *(f"r{n}" for n in range(99))]
+    with buffers(200):
+        query = write("q", "".join(f">{name}\nACGT\n" for name in names))
+        streamed = call("features", query, "--format", "latex").stdout
+    for text in streamed, page([Table(["id", "n"], [[name, 1] for name in names])], "latex", 0):
+        assert r"$\beta$$\lambda$$\Delta$$A$$_2$$\geq$ &" in text
+        tables = text.split("\\end{tabular}\n\n")
+        assert [(t.count("\nid &"), t.count(r"\\")) for t in tables] == [(1, 36), (1, 36), (1, 31)]
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_with_no_package_but_amsmath():
     parts = [
         call("classify", awkward_query(), "--format", "latex").stdout,
         call("evaluate", TRAINING, "--format", "latex").stdout,
         call("inspect", "--format", "latex").stdout,
-        page(["\n".join(AWKWARD), Table(["a"], [["*"]])], "latex", 0),
+        page(["\n".join(AWKWARD), Table(["a"], [["*"]] * 99)], "latex", 0),
+        page([" ".join(chr(n) for n in range(0x388, 0x3CF) if chr(n).isalpha())], "latex", 0),
     ]
     start = r"\documentclass{article}\usepackage{amsmath}\begin{document}"
     write("x.tex", "\n".join([start, *parts, r"\end{document}"]))

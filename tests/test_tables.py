@@ -191,3 +191,16 @@ def test_label_tables(content):
 
 def test_id_lists():
     assert read_id_list(Source(write("t", '\ufeff>a\r\n\r\n"b"\r\nc d,\r\n'))) == {"a", "b", "c d"}
+
+
+@pytest.mark.parametrize("mark", "\t,;")
+@pytest.mark.parametrize("place", [0, 2, 4])
+def test_ditto_marks_swallow_no_rows(mark, place, both_ways):
+    def table(notes):
+        lines = [["id", "x", "y", "class"], *BODY]
+        cells = ([*row[:place], notes.get(n, "note"), *row[place:]] for n, row in enumerate(lines))
+        return write("t.txt", "".join(mark.join(map(str, row)) + "\n" for row in cells))
+
+    message = refusal("train", table({3: '"', 6: '"'}))
+    assert "(line 4)" in message and "ditto mark" in message
+    assert sum(dnaclass.train(table({3: '"wet, then\ndry; cold"'})).sizes) == len(BODY)

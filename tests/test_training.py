@@ -273,6 +273,6 @@ def test_many_classes_are_scored_on_a_sample(monkeypatch):
     assert not any("not validated" in note.text for note in model.notes)
 
 
-def test_a_list_of_priors_is_bad_usage():
-    with pytest.raises(dnaclass.UsageError, match="by its name"):
-        dnaclass.train(labelled_fasta(THREE), prior=[0.2, 0.3, 0.5])
+def test_a_list_of_too_few_priors_is_bad_usage():
+    with pytest.raises(dnaclass.UsageError, match="in that order"):
+        dnaclass.train(labelled_fasta(THREE), prior=[1.0])

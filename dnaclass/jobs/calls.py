@@ -180,9 +180,9 @@ def _usual_fields(
         fields.append(_numbers("score", model.classes, Predictions.scores))
     if options.probabilities:
         fields.append(_numbers("p", model.classes, lambda found: found.probabilities(slice(None))))
+    require(options.log_odds or options.positive is None, "--positive needs --log-odds here")
     if options.log_odds:
-        count = len(model.classes)
-        require(count == 2, f"--log-odds needs two classes, not {count:,}; try --probabilities")
+        require(len(model.classes) == 2, "--log-odds needs two classes; try --probabilities")
         column = Column.reals(["log_odds"], SCORE_DIGITS)
         fields.append((column, lambda calls: calls.predictions.log_odds()[:, positive].copy()))
     if options.discriminants:

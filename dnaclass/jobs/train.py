@@ -43,6 +43,8 @@ _AUTO_FITTED_RECORDS = 2_000
 _DRAWN_RECORDS = 600
 _WORTH_CUTTING = 5_000
 _ESTIMATION_OPTIONS = ("prior", "covariance", "estimator", "nu", "tol", "shrinkage", "select")
+_WORD_OPTIONS = {"k", "gapped", "positional", "strand"}
+_IDLE = {"matches": {*_WORD_OPTIONS, "outlier_rate"}, "references": {*_WORD_OPTIONS, "fragment"}}
 
 
 def train_model(sources: Sequence[Source], options: TrainOptions) -> tuple[FittedModel, Fit]:
@@ -240,11 +242,13 @@ def _note_confounders(fit: Fit, accuracy: float, data: TrainingSet) -> None:
 
 def _note_idle_options(changed: dict[str, str], fits: dict[str, Fit], data: TrainingSet) -> None:
     used = {name for fit in fits.values() for name in fit.options_used}
-    for name in _ESTIMATION_OPTIONS:
-        if name in changed and name not in used:
+    for name, value in changed.items():
+        is_idle = value != "both" and all(name in _IDLE.get(method, ()) for method in fits)
+        if is_idle or (name in _ESTIMATION_OPTIONS and name not in used):
+            option = "-k" if name == "k" else "--" + name.replace("_", "-")
             hint = " Only lda, qda, bayes and sparse fisher use priors." * (name == "prior")
             hint += " It needs --estimator t." * (name == "nu")
-            data.note(f"--{name} has no effect on {', '.join(fits)}.{hint}", is_warning=True)
+            data.note(f"{option} has no effect on {', '.join(fits)}.{hint}", is_warning=True)
 
 
 def _outlier_rate(data: TrainingSet) -> float:

@@ -68,13 +68,6 @@ def check_size(method: str, data: TrainingSet) -> None:
 def fit(data: TrainingSet) -> Fit:
     options, examples = data.options, held_examples(data)
     is_alone = len(options.methods) <= 1
-    for option, is_given in [
-        ("-k", options.ks),
-        ("--strand forward", options.strand == "forward"),
-        ("--outlier-rate", options.outlier_rate is not None),
-    ]:
-        if is_given and is_alone:
-            data.note(f"{option} has no effect on exact matches.", is_warning=True)
     predictor, used = _fitted(data.wholes(), data), frozenset(["prior"])
     # A stretch that is held out of a genome matches nothing, and so says nothing of its reads.
     if options.folds or options.holdout or options.groups or options.keep_held_out or not is_alone:
