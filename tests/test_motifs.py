@@ -80,9 +80,11 @@ def test_a_planted_motif_is_learnt_and_reported_first(model):
 
 def test_explain_points_at_the_site(model):
     rng = random.Random(2)
-    query = saved("q.fa", [("bound", random_dna(50, rng=rng) + MOTIF + random_dna(20, rng=rng))])
+    bases = random_dna(50, rng=rng) + MOTIF + random_dna(20, rng=rng)
+    query = saved("q.fa", [("bound", bases)])
     first, *_ = found = rows(call("explain", "-m", model, query).stdout)
-    assert 49 <= float(first["value"]) <= 55
+    assert 49 <= (start := int(first["value"])) <= 55
+    assert first["feature"] == f"{bases[start - 1 : start + 7].upper()}@{start}"
     assert sum(float(row["contribution"]) for row in found) > 0
     by_base = call("explain", "-m", model, query, "--per-base").stdout.splitlines()
     shares = np.array([float(line.split("\t")[-1]) for line in by_base])

@@ -12,12 +12,11 @@ from dnaclass.io.records import Records, stretches
 from dnaclass.io.stored import Stored
 from dnaclass.io.texts import Texts
 from dnaclass.kmers.contributions import KmerRule
-from dnaclass.kmers.counting import STRETCH
 from dnaclass.learning.dataset import TrainingSet
 from dnaclass.learning.examples import View
 from dnaclass.learning.facts import FitSummary
 from dnaclass.learning.features import Space
-from dnaclass.learning.motifs import best_stretches
+from dnaclass.learning.motifs import STRETCH, best_stretches
 from dnaclass.learning.predictor import Attributions, letters_of
 from dnaclass.runtime.arrays import Floats, row_slices
 from dnaclass.runtime.lazy import bundle
