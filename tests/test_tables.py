@@ -195,12 +195,13 @@ def test_id_lists():
 
 @pytest.mark.parametrize("mark", "\t,;")
 @pytest.mark.parametrize("place", [0, 2, 4])
-def test_ditto_marks_swallow_no_rows(mark, place, both_ways):
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_ditto_marks_swallow_no_rows(mark, place, end, both_ways):
     def table(notes):
         lines = [["id", "x", "y", "class"], *BODY]
         cells = ([*row[:place], notes.get(n, "note"), *row[place:]] for n, row in enumerate(lines))
-        return write("t.txt", "".join(mark.join(map(str, row)) + "\n" for row in cells))
+        return write("t.txt", "".join(mark.join(map(str, row)) + end for row in cells))
 
     message = refusal("train", table({3: '"', 6: '"'}))
     assert "(line 4)" in message and "ditto mark" in message
-    assert sum(dnaclass.train(table({3: '"wet, then\ndry; cold"'})).sizes) == len(BODY)
+    assert sum(dnaclass.train(table({3: '"\nwet, then\ndry; cold"'})).sizes) == len(BODY)

@@ -183,11 +183,11 @@ def _cell_end(data: Bytes, at: int, stop: int, delimiter: int) -> int:
 
 
 @inlined
-def _holds_rows(data: Bytes, first: int, last: int, mark: int) -> bool:
-    """Whether quoted text spans lines and cells, in a TSV or after a quote that stands alone."""
-    if mark != _TAB and _cell_end(data, first, last, mark) > first:
-        return False
-    return _cell_end(data, first, last, LF) < last and find(data, mark, first, last) < last
+def _holds_rows(data: Bytes, first: int, last: int, stop: int, mark: int) -> bool:
+    """Whether stray quotes hold cells and ends of rows. Where rows end in CRLF, LF ends none."""
+    is_ditto = data[first] == mark or (data[last - 1] == mark and is_blank(data[first]))
+    end = find(data, CR, first, last) if data[stop - 2] == CR else _cell_end(data, first, last, LF)
+    return (is_ditto or mark == _TAB) and end < last and find(data, mark, first, last) < last
 
 
 @kernel
@@ -243,7 +243,7 @@ def _split_rows(
             first = start = _skip_spaces(data, at, stop)
             if start < stop and data[start] == _QUOTE:
                 first, last = start + 1, _closing_quote(data, start, stop)
-                if last == stop or _holds_rows(data, first, last, mark):
+                if last == stop or _holds_rows(data, first, last, stop, mark):
                     return row
                 at = _cell_end(data, last, stop, mark)
                 if _skip_spaces(data, last + 1, at) < at:
