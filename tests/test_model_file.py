@@ -37,7 +37,8 @@ def test_kept_models_give_their_kept_answers(path):
         if path.stem == "format2-references":  # it is calibrated anew, and keeps only its calls
             continue
         for column in answers.filter(regex="confidence|score_"):
-            assert found[column] == pytest.approx(answers[column].to_numpy(float), rel=1e-5)
+            rel = 1e-3 if method in ("motifs", "references") else 1e-5  # single precision
+            assert found[column] == pytest.approx(answers[column].to_numpy(float), rel=rel)
     assert "Primary method" in call("inspect", path).stdout
     call("compare", "-m", path, query, "--all", "--report", "report.html")
 
