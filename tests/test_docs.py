@@ -44,7 +44,8 @@ def test_commands_print_what_is_shown(page):
         )
         assert done.returncode == 0, f"{command}\n{done.stdout}"
         if shown is not None:
-            matches = doctest.OutputChecker().check_output(shown, done.stdout, LENIENT)
+            printed = re.sub(r"^Compiling .*\n", "", done.stdout, flags=re.M)  # by a first run only
+            matches = doctest.OutputChecker().check_output(shown, printed, LENIENT)
             assert matches, f"{command}\n{done.stdout}"
 
 
