@@ -18,6 +18,7 @@ _FLANK, _WIDTH, _SEED = 10, 16, 6
 _MOST_MOTIFS, _LEAST_SITES, _ROUNDS = 10, 10, 4
 _LEAST_BITS = 9  # a site scores so much by chance in one of twenty stretches, at any offset
 _TELLING_BITS = 0.3
+_LEAST_SHARE = 0.01  # of all the stretches' contributions; the model hardly relies on less
 
 
 @dataclass
@@ -70,7 +71,7 @@ def motifs_of(records: Records, labels: Ints, shares: Floats) -> list[Motif]:
     # The words at the heart of each stretch, on either strand, numbered apart for each class.
     cores = sliding_window_view(strands.argmax(axis=3)[..., _FLANK:-_FLANK], _SEED, axis=2)
     words = (cores @ 4 ** np.arange(_SEED)).reshape(len(rows), -1) + labels[:, None] * 4**_SEED
-    motifs = []
+    motifs, least = [], _LEAST_SHARE * weights.sum()
     for _ in range(2 * _MOST_MOTIFS):
         label, word = divmod(
             np.bincount(words.ravel(), weights.repeat(words.shape[1])).argmax(), 4**_SEED
@@ -90,7 +91,9 @@ def motifs_of(records: Records, labels: Ints, shares: Floats) -> list[Motif]:
         ):
             motifs.append(Motif(motif.label, counts[told[0] : told[-1] + 1], motif.strength))
         weights[own[is_site]] = weights[(words == label * 4**_SEED + word).any(axis=1)] = 0
-    return sorted(motifs, key=lambda motif: -motif.strength)[:_MOST_MOTIFS]
+    motifs.sort(key=lambda motif: motif.strength)
+    distinct = {motif.consensus: motif for motif in motifs if motif.strength >= least}
+    return sorted(distinct.values(), key=lambda motif: -motif.strength)[:_MOST_MOTIFS]
 
 
 def meme_text(motifs: list[Motif], classes: list[str]) -> str:
