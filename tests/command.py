@@ -7,6 +7,8 @@ import sys
 from types import SimpleNamespace
 from unittest import mock
 
+from conftest import COMPILING
+
 from dnaclass.cli import main
 from dnaclass.io import stream
 
@@ -21,7 +23,7 @@ def call(*arguments, status=0):
         actual = main._status()
     assert actual == status, err.getvalue()
     stdout = out.buffer.getvalue().decode(errors="surrogateescape")
-    return SimpleNamespace(stdout=stdout, stderr=err.getvalue())
+    return SimpleNamespace(stdout=stdout, stderr=err.getvalue().replace(COMPILING, ""))
 
 
 def refusal(*arguments, status=1):

@@ -48,6 +48,9 @@ def both_ways(request, monkeypatch):
     monkeypatch.setenv("DNACLASS_COMPILE_AFTER", str(threshold))
 
 
+COMPILING = "Compiling for this processor. Later runs skip this.\n"  # whichever test comes first
+
+
 def run(*arguments, stdin=None, status=0, env=None):
     """Run the installed command, check its status, and give its output as text."""
     if isinstance(stdin, str):
@@ -61,7 +64,8 @@ def run(*arguments, stdin=None, status=0, env=None):
         **source,
     )
     done.stdout = done.stdout.decode(errors="surrogateescape")
-    done.stderr = done.stderr.decode(errors="replace")
+    done.has_compiled = COMPILING.encode() in done.stderr
+    done.stderr = done.stderr.decode(errors="replace").replace(COMPILING, "")
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done

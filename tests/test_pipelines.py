@@ -106,6 +106,7 @@ def test_kernels_compile_with_nowhere_to_write():
     env = {"HOME": nowhere, "DNACLASS_CACHE": nowhere, "DNACLASS_COMPILE_AFTER": "2000"}
     done = run("features", QUERY, env=env)
     assert (done.stdout, done.stderr) == (call("features", QUERY).stdout, "")
+    assert done.has_compiled
 
 
 @pytest.mark.parametrize("sink", ["closed pipe", *filter(os.path.exists, ["/dev/full"])])
