@@ -122,12 +122,12 @@ class MatchIndex(
         pairs, wanted = pairs + self.set_members, sets * self.classes + labels
         return pairs.take(pairs.searchsorted(wanted), mode="clip") == wanted  # type: ignore[no-any-return]
 
-    def look_up(self, hashes: Array) -> tuple[Ints, Ints]:
-        """The number of each seed's set, and its slot unless it is absent."""
+    def look_up(self, hashes: Array, with_slots: bool = True) -> tuple[Ints, Ints]:
+        """The number of each seed's set and, if asked, its slot unless it is absent."""
         buckets, sets = self.buckets.array, np.empty(len(hashes), np.int32)
         if not self.buckets.is_whole:
             self.buckets.need(bucket_of(hashes, len(buckets)).astype(np.int64))  # type: ignore[arg-type]
-        slots = np.empty(len(hashes), np.int64)
+        slots = np.empty(len(hashes) * bool(with_slots or self.pages), np.int64)
         _look_up(hashes, buckets, last_set_of(self.set_starts), sets, slots)
         if self.pages:
             shared = np.flatnonzero(sets)
@@ -147,7 +147,7 @@ class MatchIndex(
             latest, recent = np.array([-core]), np.zeros(1 << _RECENT_BITS, np.uint64)
             for seeds in seeds_in(letters.data, self.span, in_repeats):
                 runs = np.empty((len(seeds.places), INNER + 1), np.int64)
-                sets, slots = self.look_up(seeds.hashes)
+                sets, slots = self.look_up(seeds.hashes, slots_below > 0)
                 keys = scrambled(seeds.places).view(np.uint64) if in_repeats else seeds.hashes
                 found = _find_runs(
                     seeds.places, keys, sets, letters.ends, core, offset, latest, recent,
@@ -198,11 +198,16 @@ def _look_up(hashes: Array, buckets: Array, last_set: int, sets: Ints, slots: In
         bucket = bucket_of(hashes[index], len(buckets))
         fingerprint, least = fingerprint_of(hashes[index], last_set), np.uint32(2**32 - 1)
         # A constant count would be unrolled. A bounded one becomes vector instructions.
-        for slot in range(min(SLOTS, buckets.shape[1])):
-            number = min(np.uint32(buckets[bucket, slot] ^ fingerprint), beyond)
-            least = min(least, np.uint32(number * SLOTS + slot))
-        sets[index] = least // SLOTS & last_set
-        slots[index] = np.int64(bucket) * SLOTS + (least & SLOTS - 1)
+        if len(slots):
+            for slot in range(min(SLOTS, buckets.shape[1])):
+                number = min(np.uint32(buckets[bucket, slot] ^ fingerprint), beyond)
+                least = min(least, np.uint32(number * SLOTS + slot))
+            sets[index] = least // SLOTS & last_set
+            slots[index] = np.int64(bucket) * SLOTS + (least & SLOTS - 1)
+        else:
+            for slot in range(min(SLOTS, buckets.shape[1])):
+                least = min(least, np.uint32(buckets[bucket, slot] ^ fingerprint))
+            sets[index] = least * (least <= last_set)
     return 0
 
 

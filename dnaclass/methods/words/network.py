@@ -35,7 +35,7 @@ WIDTH, _FILTERS, _HIDDEN = 20, 32, 48
 _MANY = 20_000  # records, which get twice the filters
 _STRETCH, _MOST_STRETCHES, _UNALIGNED_STRETCHES = 4, 20, 3  # the first in bases
 _BATCH, _RATE, _DECAY, _DROPOUT, _SPARSITY = 64, 0.004, 0.3, 0.35, 0.02
-_SHOWINGS, _LEAST_EPOCHS, _MOST_EPOCHS = 30_000, 4, 30  # records that one fit is shown
+_SHOWINGS, _LEAST_EPOCHS, _MOST_EPOCHS = 30_000, 3, 30  # records that one fit is shown
 _SEED, _SEED_WEIGHT, _SIGNIFICANT = 7, 0.4, 4.0  # bases; and standard errors, for so many words
 _PRICE = 0.15
 _MOST_BASES, _LONGEST = 20_000_000, 60_000
@@ -106,8 +106,11 @@ class Network(
         scratch = np.empty((self._stretches, tables.shape[2]), np.int32)
         codes, is_shared = coded.codes[rows], self.strand == "both"
         _scan(best, coded.words, codes.starts, codes.ends, tables, is_shared, scratch)
-        scores = (best >> _PLACE_BITS + 1).astype(np.float32) * _UNIT + self.biases
-        return best, np.maximum(scores, 0).reshape(len(rows), self.width)
+        scores = np.multiply(
+            best.reshape(len(rows), self.width) >> _PLACE_BITS + 1, _UNIT, dtype="f4"
+        )
+        scores += np.tile(self.biases, self._stretches + 1)
+        return best, scores.clip(0, out=scores)
 
     def _layers(self, records: Records) -> tuple[_Coded, Ints, Floats, Floats]:
         coded = _Coded.of(bases.ungapped(letters_of(records, self)))

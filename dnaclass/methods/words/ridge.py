@@ -18,11 +18,36 @@ from dnaclass.kmers.contributions import KmerRule
 from dnaclass.learning.dataset import TrainingSet
 from dnaclass.learning.facts import SHOWN_FEATURES, FitSummary
 from dnaclass.learning.scorer import Candidate, Learner, Scorer, strands_of
-from dnaclass.runtime.arrays import Array, Floats, Ints, row_slices
+from dnaclass.runtime.arrays import Array, Floats, Ints, row_slices, unsigned
+from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import lazy
 from dnaclass.runtime.process import require_memory
 from dnaclass.stats.attribution import linear_terms
 from dnaclass.stats.rules import MatrixMap, SharedMetricRule
+
+
+@kernel
+def _times(values: Floats, columns: Ints, starts: Ints, rows: Ints, by: Floats, out: Floats) -> int:
+    for index in range(len(rows)):
+        first, last = starts[rows[index]], starts[rows[index] + 1]
+        odd = values[last - 1] * by[columns[last - 1]] if (last - first) % 2 else np.float32(0)
+        even = np.float32(0)  # two sums, as each addition waits for the one before
+        for at in range(first, last - 1, 2):
+            even += values[unsigned(at)] * by[unsigned(columns[unsigned(at)])]
+            odd += values[unsigned(at + 1)] * by[unsigned(columns[unsigned(at + 1)])]
+        out[index] = even + odd
+    return 0
+
+
+@kernel
+def _add_rows(
+    values: Floats, columns: Ints, starts: Ints, rows: Ints, by: Floats, out: Floats
+) -> int:
+    for index in range(len(rows)):
+        weight = by[index]
+        for at in range(starts[rows[index]], starts[rows[index] + 1]):
+            out[unsigned(columns[unsigned(at)])] += weight * values[unsigned(at)]
+    return 0
 
 
 @dataclass
@@ -33,11 +58,23 @@ class SparseMatrix:
     rows: Ints
 
     def times(self, dense: Array) -> Array:
-        """(width, n) -> (rows, n)."""
+        """(width, n) -> (rows, n). Two classes have n = 1, where kernels beat SciPy."""
+        if dense.shape[1] == 1:
+            whole, out = self.whole, np.empty(len(self.rows), np.float32)
+            _times(
+                whole.data, whole.indices, whole.indptr, self.rows, dense[:, 0].astype("f4"), out
+            )
+            return out[:, None]
         return (self.whole @ dense.astype(np.float32, copy=False))[self.rows]  # type: ignore[no-any-return]
 
     def transposed_times(self, dense: Array) -> Array:
         """(rows, n) -> (width, n)."""
+        if dense.shape[1] == 1:
+            whole, out = self.whole, np.zeros(self.whole.shape[1], np.float32)
+            _add_rows(
+                whole.data, whole.indices, whole.indptr, self.rows, dense[:, 0].astype("f4"), out
+            )
+            return out[:, None]
         spread = np.zeros((self.whole.shape[0], dense.shape[1]), np.float32)
         spread[self.rows] = dense
         return self.whole.T @ spread  # type: ignore[no-any-return]
