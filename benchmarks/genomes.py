@@ -234,7 +234,8 @@ def report_many_classes(report: Report, options: argparse.Namespace) -> None:
 def report_human_size(report: Report, options: argparse.Namespace) -> None:
     if report.wants(title := "genomes: train on 3.1 Gb with repeats"):
         with report.row(title) as cells:
-            cost = trained(f"repetitive-{round(3_100 * options.scale)}").cost
+            files = inputs.reference_files(f"repetitive-{round(3_100 * options.scale)}")
+            cost = run(threaded("train", "--task", "genomes", *files, "-o", Path("model")))
             cells.update(dnaclass=shown(cost), Target="12 GB" + verdict(cost.megabytes <= 12e3))
 
 
