@@ -5,7 +5,7 @@ twice the log posterior, up to a constant. A class that the fit never saw has an
 A `Plane` is where records and rules are drawn.
 """
 
-from functools import cache
+from functools import cache, reduce
 from itertools import pairwise
 from typing import Any, Self, TypeAlias
 
@@ -17,6 +17,7 @@ from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import bundle, lazy
 
 _FEW_FEATURES, _MANY_FEATURES, _MANY_CLASSES = 20, 100, 16
+_NARROW = 4  # features, whose rows are too short for BLAS to pay
 _LEAST_STRETCH = -0.99  # beyond this, subtracting the part along V would lose too many digits
 
 
@@ -146,15 +147,20 @@ class ClassMetricRule(Stored, tag="class-metric", keys="means mappings offsets")
     def costs(self, features: Floats) -> Floats:
         if features.shape[1] != self.means.shape[1]:
             raise ValueError("the rule is for other features")
-        costs = np.zeros((len(features), len(self.means)))
+        costs = np.zeros((len(self.means), len(features))).T
         if self._stacked is not None:
             for matrix in self._stacked:  # (features, classes), for one dimension
                 gaps = product(features - self.means[0], matrix)
                 gaps -= np.einsum("cf,fc->c", self.means - self.means[0], matrix)
                 costs += np.square(gaps, out=gaps)
-            return costs + self.offsets
+            return np.add(costs, self.offsets, order="C")
         sparse = cache(lambda: _without_zeros(features))
         for label, (mean, mapping) in enumerate(zip(self.means, self.mappings, strict=True)):
+            if isinstance(mapping, MatrixMap) and len(mean) <= _NARROW:
+                by_feature = [own - centre for own, centre in zip(features.T, mean, strict=True)]
+                for weights in mapping.matrix.T:
+                    costs[:, label] += reduce(np.add, map(np.multiply, by_feature, weights)) ** 2
+                continue
             dtype = mapping.matrix.dtype if isinstance(mapping, MatrixMap) else np.float64
             gaps = np.subtract(features, mean, out=np.empty(features.shape, dtype))
             if isinstance(mapping, LowRankMap) and (along := mapping.directions) is not None:
@@ -164,7 +170,7 @@ class ClassMetricRule(Stored, tag="class-metric", keys="means mappings offsets")
                 )
             else:
                 costs[:, label] = squared_norms(mapping.apply(gaps))
-        return np.maximum(costs, 0) + self.offsets
+        return np.add(np.maximum(costs, 0), self.offsets, order="C")
 
 
 def _without_zeros(features: Floats) -> Any:
