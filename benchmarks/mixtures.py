@@ -78,9 +78,9 @@ def sylph_database(path: Path, reference: str) -> None:
     run((*SYLPH, "sketch", path, *inputs.reference_files(reference)))
 
 
-def profiling(tool: str, reference: str, reads: Path) -> Command:
+def profiling(tool: str, reference: str, reads: Path, errors: float = 0.005) -> Command:
     if tool == "sylph":
-        return (*SYLPH, "profile", sylph_database(reference), reads)
+        return (*SYLPH, "profile", sylph_database(reference), reads, str(1 - errors))
     return threaded("profile", "-m", trained(reference).path, reads)
 
 
@@ -90,7 +90,7 @@ def faults(tool: str, setting: str, seeds: range) -> np.ndarray:
     for seed in seeds:
         reads = community(number, len(SETTINGS) * seed + number)
         truth = Counter(record.label for record in read_labelled(reads))
-        lines = output_lines(profiling(tool, SETTINGS[setting][0], reads))
+        lines = output_lines(profiling(tool, SETTINGS[setting][0], reads, SETTINGS[setting][2]))
         found = {row["class"]: float(row["share"]) for row in csv.DictReader(lines, delimiter="\t")}
         reported, present = found.keys() - {"unclassified"}, truth.keys() - {""}
         errors = [abs(found.get(n, 0) - truth[n] / truth.total()) for n in reported | present]

@@ -1,4 +1,7 @@
-"""sylph, through its Python bindings: `sketch DATABASE GENOME...` or `profile DATABASE READS`."""
+"""sylph, through its Python bindings.
+
+`sketch DATABASE GENOME...`, or `profile DATABASE READS IDENTITY`, the last as a fraction.
+"""
 
 import sys
 from pathlib import Path
@@ -19,9 +22,11 @@ if job == "sketch":
     pysylph.Database(genomes).dump(database)
 else:
     sample = sketcher.sketch_single("sample", sequences(paths[0]))
-    # As `sylph profile -u`, so that shares are of all the reads.
+    # As `sylph profile -u --read-seq-id`, so that shares are of all the reads.
     known = pysylph.Database.load(database)
-    profiler = pysylph.Profiler(known, minimum_ani=None, seq_id=None, estimate_unknown=True)
+    profiler = pysylph.Profiler(
+        known, minimum_ani=None, seq_id=float(paths[1]), estimate_unknown=True
+    )
     print("class\tshare")
     for row in profiler.profile(sample):
         print(row.genome_sketch.name, row.sequence_abundance / 100, sep="\t")
