@@ -99,7 +99,7 @@ def fragments(
             yield rows[kept], examples[kept]
 
 
-def with_errors(sequences: Texts, rates: Floats, rng: np.random.Generator) -> Texts:
+def with_errors(sequences: Texts, rates: Floats, rng: "np.random.Generator") -> Texts:
     """Simulated reads: copies of ungapped sequences, each with this share of its bases replaced."""
     reads = Texts.back_to_back(sequences.joined().copy(), sequences.sizes)
     counts = rng.binomial(reads.sizes, rates)
