@@ -7,7 +7,7 @@ import sys
 from types import SimpleNamespace
 from unittest import mock
 
-from conftest import COMPILING
+from conftest import COMPILING, rows
 
 from dnaclass.cli import main
 from dnaclass.io import stream
@@ -35,3 +35,11 @@ def refusal(*arguments, status=1):
 def buffers(size, head=64):
     with mock.patch.multiple(stream, BUFFER_BYTES=size, HEAD_BYTES=head):
         yield
+
+
+def profile(*arguments):
+    return rows(call("profile", *arguments).stdout)
+
+
+def shares(*arguments):
+    return {row["class"]: float(row["share"]) for row in profile(*arguments)}

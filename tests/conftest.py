@@ -7,6 +7,7 @@ import os
 import random
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -97,3 +98,20 @@ def labelled_fasta(gc_by_class, count=20, length=200, seed=0):
         for name, gc in gc_by_class.items()
         for number in range(count)
     )
+
+
+def mutated(bases, rate, rng):
+    letters = list(bases)
+    for place in rng.sample(range(len(bases)), int(rate * len(bases))):
+        letters[place] = rng.choice("ACGT".replace(letters[place], ""))
+    return "".join(letters)
+
+
+def artifact(path, *members):
+    folder = "5ff8655e-44a6-4e32-b3da-de24f6b71c82"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as file:
+        file.writestr(f"{folder}/metadata.yaml", f"uuid: {folder}\n")
+        file.writestr(f"{folder}/provenance/action/action.yaml", "action:\n")
+        for member in members:
+            file.write(member, f"{folder}/data/{member}")
+    return path
