@@ -1,4 +1,4 @@
-"""Which reference genomes a sample holds, from how often it hits each of their markers.
+"""How a sample covers one reference genome, from how often it hits each of its markers.
 
 Markers are a sample of a genome's seeds, in their order. An organism holds identity**span of them,
 and its reads hit each a Poisson number of times. So the counts of those seen give the depth, which
@@ -8,11 +8,11 @@ depth. A relative holds too few markers, and a shared gene holds them in one pla
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from dnaclass.io.stored import Paged, Stored
-from dnaclass.methods.genomes.index import SPECIES_IDENTITY
+from dnaclass.io.stored import Paged, State, Stored
 from dnaclass.methods.genomes.syncmers import BASES_PER_SEED
 from dnaclass.runtime.arrays import Array, Floats, Ints, inlined, prefetch
 from dnaclass.runtime.kernel import heavy_kernel
@@ -22,24 +22,30 @@ from dnaclass.runtime.lazy import bundle
 # the last one, the bases for each hit, its best class, its number, and where in it the hit was.
 COUNT, SPACING, BEST, RECORD, OFFSET = range(5)
 SPACING_UNIT = 1 / 16
-_Z = 1.645  # one-sided, at 5%
-SURE = 0.05  # a standard error
-_FINEST_BIN = 128  # markers
-_LEAST_BINS = 16
+GENE, _RECORDS_PER_BIN = 1_000, 6  # so that one bin in 400 is empty by chance
+LEAST_BINS, _FINEST_BIN = 16, 128  # markers
 _PILED = 4  # times the median bin, where replication explains 2 (Korem et al. 2015)
 _MISREAD = 100  # one base in so many, at Q20
 _DEEP = 5  # from this median, hardly a marker is missed
-# Of the markers that set a second strain apart, one organism holds half at most, and two hold all.
-_SECOND_STRAIN = 0.75
+_ROUNDS = 12
+_TOTALS, _HALF = 7, 5  # sums over all markers, and over each half of those seen
+_TINY = 1e-9
 
 
 @dataclass
-class Genomes(Stored, tag="genome-markers", keys="labels lengths starts markers slots"):
+class Genomes(Stored, tag="genome-markers", keys="labels lengths starts markers slots contigs"):
     labels: Ints
     lengths: Ints
     starts: Ints  # of each one's markers
     markers: Paged  # slots of the index
     slots: int  # every marker lies below
+    contigs: Ints  # `starts`, and those of every other record
+
+    state_version = 2
+
+    @classmethod
+    def restore(cls, state: State, version: int) -> Self:
+        return super().restore({"contigs": state["starts"], **state}, version)
 
 
 @bundle
@@ -49,108 +55,94 @@ class Coverage:
     genome: int
     shared: float  # the fraction of its markers that others have
     seen: float  # the fraction of the rest that was hit
-    is_own: bool = False  # its hits are spread, and no by-product of a nearer strain's
-    aligned: float = 0.0  # the fraction in bins with any hit, to which the next four refer
-    held: float = 0.0  # the fraction of the markers that the organism has, by the counts,
+    aligned: float = 0.0  # the fraction in bins with any hit, to which the next refer
+    low: float = 0.0  # the fraction hit no more often than is usual,
+    leak: float = 0.0  # and that of all its markers which are others' and hit so seldom
+    held: float = 0.0  # the fraction that the organism has, by the counts,
     error: float = math.inf  # and the standard error of its logarithm
     matched: float = 0.0  # the fraction of its records' seeds that hit
+    lost: float = 0.0  # the fraction of its records that should match too little to be seen,
+    thinned: float = 1.0  # and the mean count over that of stretches which lose none
     depth: float = 0.0
     containment: float = 0.0  # the best estimate from all of these
+    # `survey` adds these, of all its markers:
+    breadth: float = 0.0
+    homologous: float = 1.0  # the fraction outside the genes that the organism lacks
+    unplaced: float = 0.0  # the fraction on contigs with no hit
 
-
-class Census:
-    """Takes genomes in turn, and keeps those that the sample holds."""
-
-    def __init__(self, genomes: Genomes, tally: Array, span: int, records: Floats) -> None:
-        """`records` match each class."""
-        self._genomes, self._tally, self._records = genomes, tally, records
-        self._markers, self._least = genomes.markers.whole(), SPECIES_IDENTITY**span
-        self._claims = np.zeros(len(tally), np.uint8)
-        self._rivals = np.zeros(len(records), np.int64)  # each class's genomes that are present
-        self._scratch = np.empty((4, np.diff(genomes.starts).max() + 4 * _LEAST_BINS), np.int32)
-        self.unerring = 1.0  # the fraction of seeds with no sequencing error, once depth shows it
-        self.present: list[Coverage] = []
-        self.absent: list[Coverage] = []
-
-    def markers_of(self, genome: int) -> Array:
-        return self._markers[self._genomes.starts[genome] : self._genomes.starts[genome + 1]]
-
-    def counts_of(self, genome: int) -> Array:
-        return self._tally.take(self.markers_of(genome), axis=0, mode="clip")[:, COUNT]
-
-    def take(self, genomes: Ints) -> None:
-        """The likeliest first. One that the later ones explain between them is dropped again."""
-        for genome in genomes.tolist():
-            self._try(genome)
-        if any(found.shared > self._least for found in self.present):
-            first, self.present = self.present, []
-            for found in first:
-                self._claims[self.markers_of(found.genome)] -= 1
-                self._rivals[self._genomes.labels[found.genome]] -= 1
-                self._try(found.genome)
-
-    def _try(self, genome: int) -> None:
-        found = self._measured(genome)
-        if not (found.is_own and self._is_same_species(found)):
-            self.absent.append(found)
-            return
-        self.present.append(found)
-        self._claims[self.markers_of(genome)] += 1
-        self._rivals[self._genomes.labels[genome]] += 1
-        if found.error < SURE:  # records with no hit are unseen, which can only raise this ratio
-            self.unerring = min(self.unerring, found.matched / found.held)
-
-    def _is_same_species(self, found: Coverage) -> bool:
-        """The counts decide where they can. Else the records do, less the sample's errors."""
-        by_records = min(1, max(found.matched / self.unerring, found.seen / found.aligned))
-        margin = math.exp(min(_Z * found.error, 100))
-        low, high = found.held / margin, found.held * margin
-        found.containment = min(max(by_records, low), high)
-        is_apart = high * found.aligned >= _SECOND_STRAIN * math.sqrt(found.shared)
-        return found.containment >= self._least and is_apart
-
-    def _measured(self, genome: int) -> Coverage:
-        markers, sums = self.markers_of(genome), np.zeros(_SUMS)
-        label = self._genomes.labels[genome]
-        _sum_up(markers, self._tally, self._claims, self._rivals, label, self._scratch, sums)
-        own, hits, seen, aligned, kept, found, median, low, moved, below, spacing, leak = (
-            sums.tolist()
-        )
-        result = Coverage(genome, 1 - own / max(1, len(markers)), seen / max(1, own))
+    @classmethod
+    def of(
+        cls, genome: int, markers: int, length: int, reads: float, span: int, sums: Floats
+    ) -> Self:
+        """From `sum_up`. The genome has this `length`, and its records `reads` bases each."""
+        own, seen, aligned, kept, doubled, median, leak = sums[:_TOTALS].tolist()
+        self = cls(genome, 1 - own / max(1, markers), seen / max(1, own))
+        halves = sums[_TOTALS:].reshape(2, _HALF)
+        found, low, moved, below, spacing = halves.sum(axis=0).tolist()
         if not found:
-            return result
+            return self
         # For a Poisson count, j P(j) is the mean times P(j - 1), wherever the counts are cut off.
-        mean = max(moved / below, median * (median >= _DEEP), 1e-9)
-        chance, per_record = -math.expm1(-mean), hits / self._records[label]
-        leverage = mean * math.exp(-mean) / chance
+        # Records that fail to match lower it, and another organism's raise it, but both spare the
+        # half of the markers whose records match best.
+        floor, (_, _, best_moved, best_below, _) = median * (median >= _DEEP), halves[1].tolist()
+        best = max(best_moved / max(best_below, 1), floor, _TINY)
+        mean = min(max(moved / below, floor, _TINY), best)
+        self.thinned = mean / best
+        if doubled <= 0.5:  # overlaps in a few places only are those of a shared gene
+            mean = _TINY
+        chance = -math.expm1(-mean)
+        self.aligned, self.low, self.leak = aligned / own, low / kept, leak / markers
+        self.held = min(1, found / kept / chance)
+        self.matched = BASES_PER_SEED * low / (spacing * SPACING_UNIT)
+        self.depth = found / kept * mean / chance / self.matched
+        # A match takes about two spans. Each further span of a record is a Poisson chance of one.
+        for _ in range(_ROUNDS):
+            hit = min(1, self.matched * (1 - self.lost))
+            self.lost = (1 - hit) * math.exp(-max(0, reads / span - 2) * hit)
         # Two records that overlap share half of their markers, on average.
+        leverage, per_record = mean * math.exp(-mean) / chance, reads * self.matched * own / length
         overlaps = found * (1 - leverage) / max(1, per_record / 2)
-        is_strain, result.aligned = result.shared > self._least, aligned / own
-        result.is_own = not is_strain or low / kept > _SECOND_STRAIN * leak / len(markers)
-        result.held = min(1, found / kept / chance)
-        variance = 2 * leverage**2 / max(overlaps - 1, 1e-9) + (1 - result.held) / found
-        result.error = math.sqrt(variance)
-        result.matched = BASES_PER_SEED * low / (spacing * SPACING_UNIT)
-        result.depth = found / kept * mean / chance / result.matched
-        return result
+        self.error = math.sqrt(2 * leverage**2 / max(overlaps - 1, _TINY) + (1 - self.held) / found)
+        return self
+
+    def survey(self, genomes: Genomes, counts: Array, reads: float, span: int) -> None:
+        """Find what a present organism lacks, from the `counts` of all the genome's markers."""
+        seen, size = np.append(0, np.cumsum(counts > 0)), len(counts)
+        stretch = max(GENE, _RECORDS_PER_BIN * reads / self.depth)
+        bins = max(1, int(min(genomes.lengths[self.genome] / stretch, size / LEAST_BINS)))
+        binned = np.diff(seen[np.arange(bins + 1) * size // bins])
+        # A bin beside an empty one may be partly missing too.
+        inner = binned[np.convolve(binned == 0, [1, 1, 1])[1:-1] == 0]
+        occupied = np.count_nonzero(binned) / bins
+        self.homologous = min(1, binned.mean() / inner.mean()) if len(inner) else occupied
+        # A record over a marker misses it where it has an error, or ends within it.
+        hitting = min(1, self.matched / self.containment) * max(1, reads - span) / reads
+        missed = max(0, 1 - seen[-1] / size / self.containment)
+        self.breadth = min(occupied, 1 - missed ** (1 / hitting))
+        first, last = genomes.contigs.searchsorted(genomes.starts[self.genome : self.genome + 2])
+        edges = genomes.contigs[first : last + 1] - genomes.contigs[first]
+        self.unplaced = np.diff(edges) @ (np.diff(seen[edges]) == 0) / size
+
+    @property
+    def unerring(self) -> float:
+        """Of the seeds that the organism has, the fraction that a matched record hits."""
+        return self.matched * self.homologous / (self.held * self.aligned)
 
 
-_SUMS = 12
+def scratch_for(genomes: Genomes) -> tuple[Ints, Floats]:
+    """The last two arguments of `sum_up`."""
+    room = np.diff(genomes.starts).max() + 4 * LEAST_BINS
+    return np.empty((4, room), np.int32), np.empty(_TOTALS + 2 * _HALF)
 
 
 @heavy_kernel
-def _sum_up(
-    markers: Array,
-    tally: Array,
-    claims: Array,
-    rivals: Ints,
-    label: int,
-    scratch: Ints,
+def sum_up(
+    markers: Array, tally: Array, claims: Array, rivals: Ints, label: int, scratch: Ints,
     sums: Floats,
-) -> int:
-    """`_measured` names the sums. The counts of claimed markers go to the end of `counts`."""
+) -> int:  # fmt: skip
+    """`Coverage.of` names the sums. The counts of claimed markers go to the end of `counts`."""
     counts, spacings, bins, peaks = scratch[0], scratch[1], scratch[2], scratch[3]
-    own, last, hits, seen = 0, len(markers), 0, 0
+    own, last, seen, sums[:] = 0, len(markers), 0, 0
     for index in range(len(markers)):
         coming = int(np.int64(markers[min(index + 32, len(markers) - 1)]))
         prefetch(tally, coming)
@@ -161,11 +153,10 @@ def _sum_up(
             counts[last] = tally[slot, COUNT]
         else:
             counts[own], spacings[own] = tally[slot, COUNT], tally[slot, SPACING]
-            hits += int(counts[own])
             counts[own] *= tally[slot, BEST] == label or not rivals[tally[slot, BEST]]
             own, seen = own + 1, seen + int(counts[own] > 0)
-    sums[0], sums[1], sums[2] = own, hits, seen
-    size = 4 * _LEAST_BINS
+    sums[0], sums[1] = own, seen
+    size = 4 * LEAST_BINS
     while own >= 2 * size * _FINEST_BIN:
         size *= 2
     _bin(counts[:own], bins[:size], peaks)
@@ -179,31 +170,30 @@ def _sum_up(
         for at in range(len(part)):
             part[at] *= part[at] > floor
     # Bins grow until most have a hit. Four of them together are then seldom empty by chance.
-    while size >= _LEAST_BINS and 2 * _bin(counts[:own], bins[:size], peaks) <= size:
+    while size >= LEAST_BINS and 2 * _bin(counts[:own], bins[:size], peaks) <= size:
         size //= 2
-    if size < _LEAST_BINS:
+    if size < LEAST_BINS:
         return 0
-    sums[3] = own * _bin(counts[:own], bins[: size // 4], peaks) / (size // 4)
-    sums[4] = max(sums[3] - piled, _above(counts[:own], 0))
-    median = sums[6] = _median(counts[:own])
+    sums[2] = own * _bin(counts[:own], bins[: size // 4], peaks) / (size // 4)
+    sums[3] = max(sums[2] - piled, _above(counts[:own], 0))
+    occupied = _bin(counts[:own], bins[:LEAST_BINS], peaks)
+    sums[4] = _above(peaks[:LEAST_BINS], 1) / occupied
+    median = sums[5] = _median(counts[:own])
+    for index in range(own, len(markers)):
+        sums[6] += 0 < counts[index] <= median + 1
+    for index in range(own):
+        spacings[index] *= counts[index] > 0
+    usual = _median(spacings[:own])
     for index in range(own):  # above the median, a relative's reads may have added to the count
         count = counts[index]
         if count:
-            is_low = count <= median + 1
-            sums[5] += 1
-            sums[7] += is_low
-            sums[8] += count * (is_low and count > 1)
-            sums[9] += count <= median
-            sums[10] += spacings[index] * is_low
-    for index in range(own, len(markers)):
-        sums[11] += 0 < counts[index] <= median + 1
+            at, is_low = _TOTALS + _HALF * (spacings[index] <= usual), count <= median + 1
+            sums[at] += 1
+            sums[at + 1] += is_low
+            sums[at + 2] += count * (is_low and count > 1)
+            sums[at + 3] += count <= median
+            sums[at + 4] += spacings[index] * is_low
     return 0
-
-
-def occupied(counts: Ints, bins: int) -> float:
-    """The fraction of so many equal bins that have a hit."""
-    edges = np.arange(bins) * len(counts) // bins
-    return np.count_nonzero(np.maximum.reduceat(counts, edges)) / bins
 
 
 @inlined

@@ -1,6 +1,5 @@
 """What a sample consists of: the classes that are present, and the records that go to each."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,24 +7,22 @@ import numpy as np
 
 from dnaclass.io.records import Records, total_lengths
 from dnaclass.learning.predictor import Abundances, Pool
+from dnaclass.methods.genomes.census import Census
 from dnaclass.methods.genomes.coverage import (
     BEST,
     COUNT,
+    GENE,
     OFFSET,
     RECORD,
     SPACING,
     SPACING_UNIT,
-    SURE,
-    Census,
     Coverage,
     Genomes,
-    occupied,
 )
-from dnaclass.methods.genomes.index import EDGE, Hits, MatchIndex, MatchScoring
+from dnaclass.methods.genomes.index import EDGE, SPECIES_IDENTITY, Hits, MatchIndex, MatchScoring
 from dnaclass.methods.genomes.syncmers import BASES_PER_SEED, mates_letters
 from dnaclass.runtime.arrays import (
     Array,
-    Flags,
     Floats,
     Ints,
     places_within,
@@ -41,7 +38,6 @@ _SETTLED = 1e-8  # of all the records
 _MOST_COUNTED = 65_535
 # Replication alone puts a genome's mean depth up to this far above its lower half's.
 _UNEVEN = 4 / 3
-_GENE, _RECORDS_PER_BIN = 1_000, 6  # so that one bin in 400 is empty by chance
 _WORTH_A_REMARK, _MOST_REMARKS = 0.001, 3
 
 
@@ -55,14 +51,19 @@ class MatchSets:
     amounts: Floats  # (2, sets)
 
     @classmethod
-    def of(cls, found: Hits, needed: Floats, amounts: Floats) -> tuple["MatchSets", Ints]:
-        """Also each record's most hits in a class that it matches, and that class."""
+    def of(
+        cls, found: Hits, needed: Floats, least: float, amounts: Floats
+    ) -> tuple["MatchSets", Ints]:
+        """Also each record's most hits in a class that it matches, and that class.
+
+        A class with under `least` of those hits is another species, and no match.
+        """
         keys, sizes = np.empty((2, len(needed)), np.int64)
         best = np.zeros((2, len(needed)), np.int64)
         members = np.empty(len(found.labels), np.int64)
         count = _list_matches(
-            needed, found.starts, found.labels, found.hits, found.covered, keys, sizes, members,
-            best,
+            needed, least, found.starts, found.labels, found.hits, found.covered, keys, sizes,
+            members, best,
         )  # fmt: skip
         return cls.merged([cls(keys, sizes, members[:count], amounts)]), best
 
@@ -89,13 +90,10 @@ class MatchSets:
         """The set of each member."""
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
-    def matching(self, classes: int, only_best: bool, among: Flags | None = None) -> Floats:
-        """Each class's records, in the sets that are flagged."""
-        records = (self.amounts[0] * (1 if among is None else among))[self.owners]
-        return (
-            np.bincount(self.members >> 1, records * (self.members & 1 | (not only_best)), classes)
-            * 1.0
-        )
+    def fitting(self, classes: int, amounts: Floats) -> Floats:
+        """For each class, the sum over the sets that it fits best."""
+        best = amounts[self.owners] * (self.members & 1)
+        return np.bincount(self.members >> 1, best, classes) * 1.0
 
     def shared_out(self, lengths: Floats) -> Floats:
         """Shape (2, classes): records and bases, by expectation maximisation.
@@ -120,8 +118,8 @@ class MatchSets:
 
 @kernel
 def _list_matches(
-    needed: Floats, starts: Ints, labels: Ints, hits: Ints, covered: Ints, keys: Ints, sizes: Ints,
-    members: Ints, best: Ints,
+    needed: Floats, least: float, starts: Ints, labels: Ints, hits: Ints, covered: Ints, keys: Ints,
+    sizes: Ints, members: Ints, best: Ints,
 ) -> int:  # fmt: skip
     count = 0
     for row in range(len(needed)):
@@ -130,7 +128,7 @@ def _list_matches(
             if hits[entry] > most and covered[entry] >= needed[row]:
                 most, best[1, row] = hits[entry], labels[entry]
         for entry in range(starts[row], starts[row + 1]):
-            if covered[entry] >= needed[row]:
+            if covered[entry] >= needed[row] and hits[entry] >= least * most:
                 members[count] = 2 * labels[entry] + (hits[entry] == most)
                 mixed = unsigned(members[count] + 1) * unsigned(0x9E3779B97F4A7C15)
                 key += (mixed ^ mixed >> unsigned(29)) * unsigned(0xBF58476D1CE4E5B9) >> unsigned(1)
@@ -152,7 +150,7 @@ class Sample(Pool[Abundances]):
         found, span = self._index.hits(mates_letters(mates), len(self._tally)), self._index.span
         amounts = np.array([copies, copies * total_lengths(mates)], np.float64)
         needed = self._scoring.least_covered(found.informative, span)
-        sets, (hits, best) = MatchSets.of(found, needed, amounts)
+        sets, (hits, best) = MatchSets.of(found, needed, SPECIES_IDENTITY**span, amounts)
         places = found.informative - len(mates) * (span - 2 * EDGE - BASES_PER_SEED)
         spacings = (places / SPACING_UNIT / np.maximum(hits, 1)).clip(1, _MOST_COUNTED) * (hits > 0)
         total = needed @ (copies * (found.informative > 0))
@@ -160,7 +158,7 @@ class Sample(Pool[Abundances]):
             sets,
             total,
             found.markers,
-            np.column_stack([spacings, best, found.informative < _GENE]).astype(np.uint16),
+            np.column_stack([spacings, best, found.informative < GENE]).astype(np.uint16),
         )
 
     def add(self, measured: Any) -> None:
@@ -185,8 +183,9 @@ class Sample(Pool[Abundances]):
 
     def _by_coverage(self, sets: MatchSets, twins: Ints, genomes: Genomes) -> Abundances:
         classes, labels = len(twins), genomes.labels
-        best, sizes = sets.matching(classes, True), np.zeros(classes)
-        census = Census(genomes, self._tally, self._index.span, sets.matching(classes, False))
+        best, best_bases = (sets.fitting(classes, each) for each in sets.amounts)
+        census = Census(genomes, self._tally, self._index.span, best_bases / np.maximum(best, 1))
+        sizes = np.zeros(classes)
         tried = np.flatnonzero(best[labels] > 0)
         np.maximum.at(sizes, labels, genomes.lengths)
         seen, is_one_of_several = np.zeros(len(labels)), np.bincount(labels)[labels[tried]] > 1
@@ -209,25 +208,20 @@ class Sample(Pool[Abundances]):
         is_piled = ratio > _UNEVEN * (1 + 2 * np.sqrt(ratio / np.maximum(matched[0], 1)))
         records, bases = matched / np.where(is_piled, ratio, 1)
 
-        aligned, coverage = np.ones(classes), np.full((3, classes), np.nan)
-        for label, found in nearest.items():
-            counts, length = census.counts_of(found.genome), genomes.lengths[found.genome]
-            bins = min(length / _GENE, records[label] * length / lengths[label] / _RECORDS_PER_BIN)
-            aligned[label] = max(0.5, occupied(counts, max(1, min(int(bins), len(counts) // 16))))
-            breadth = min(
-                aligned[label], np.count_nonzero(counts) / len(counts) / found.containment
-            )
-            if found.error < SURE:  # its records hit more often than its markers are there
-                unbiased = found.held * found.aligned * census.unerring / found.matched
-                aligned[label] = max(0.5, min(aligned[label], unbiased * math.exp(2 * found.error)))
-            depth = bases[label] / aligned[label] / lengths[label]
-            coverage[:, label] = depth, breadth, found.containment ** (1 / self._index.span)
         # The organism has genes of its own in place of those that it lacks, and they match nothing.
-        total, unseen = sets.amounts[0].sum(), records * (1 / aligned - 1)
+        # A contig that it lacks altogether, a plasmid or a contaminant, leaves no such place.
+        total, unseen, coverage = sets.amounts[0].sum(), 0 * records, np.full((3, classes), np.nan)
+        for label, found in nearest.items():
+            matchable = census.matchable(found)
+            unseen[label] = records[label] * max(0, (1 - found.unplaced) / matchable - 1)
+            depth = bases[label] / matchable / lengths[label]
+            coverage[:, label] = depth, found.breadth, found.containment ** (1 / self._index.span)
         unseen *= min(1, (total - records.sum()) / max(unseen.sum(), 1e-9))
 
         is_lost = np.bincount(sets.owners, lengths[sets.members >> 1], len(sets.sizes)) == 0
-        left = (sets.matching(classes, True, is_lost) + matched[0] - records) / max(total, 1)
+        left = (sets.fitting(classes, sets.amounts[0] * is_lost) + matched[0] - records) / max(
+            total, 1
+        )
         remarks = self._remarks(census, left * (left >= _WORTH_A_REMARK * bool(nearest)), nearest)
         return Abundances(
             np.array([records, bases, records + unseen]), twins, lengths > 0, coverage, remarks

@@ -162,10 +162,14 @@ def _genomes(index: MatchIndex, records: Ints, markers: list[tuple[Array, Ints]]
             found = slots[np.repeat(starts[own], counts[own + 1]) + places_within(counts[own + 1])]
             ordered = np.sort(found)
             repeated = ordered[1:][ordered[1:] == ordered[:-1]]  # their counts say nothing of depth
-            genomes.append((labels[own[0]], lengths[own].sum(), found[~np.isin(found, repeated)]))
-    classes, sizes, lists = zip(*genomes, strict=True)
+            is_kept = ~np.isin(found, repeated)
+            ends = np.append(0, is_kept.cumsum())[counts[own + 1].cumsum()]
+            genomes.append((labels[own[0]], lengths[own].sum(), found[is_kept], ends))
+    classes, sizes, lists, cuts = zip(*genomes, strict=True)
     starts = np.cumsum([0, *map(len, lists)])
-    return Genomes(np.array(classes), np.array(sizes), starts, Paged(np.concatenate(lists)), limit)
+    contigs = np.unique(np.hstack([0, *map(np.add, starts, cuts)]))
+    kept = Paged(np.concatenate(lists))
+    return Genomes(np.array(classes), np.array(sizes), starts, kept, limit, contigs)
 
 
 def _apart(rows: Ints, lengths: Ints, slots: Array, starts: Ints, alike: float) -> list[Ints]:

@@ -1,0 +1,90 @@
+"""Which of the reference genomes a sample holds."""
+
+import math
+
+import numpy as np
+
+from dnaclass.methods.genomes.coverage import COUNT, Coverage, Genomes, scratch_for, sum_up
+from dnaclass.methods.genomes.index import SPECIES_IDENTITY
+from dnaclass.runtime.arrays import Array, Floats, Ints
+
+_Z = 1.645  # one-sided, at 5%
+_SURE = 0.05  # a standard error
+_LEAST_ALIGNED = 0.5  # of two genomes of one species, by GTDB's rule (Parks et al. 2022)
+# Records cannot show that fraction, so this is the deviation of their logarithm of containment.
+_BY_RECORDS = -math.log(_LEAST_ALIGNED) / math.sqrt(12)
+# Of the markers that set a second strain apart, one organism holds half at most, and two hold all.
+_SECOND_STRAIN = 0.75
+
+
+class Census:
+    """Takes genomes in turn, and keeps those that the sample holds."""
+
+    def __init__(self, genomes: Genomes, tally: Array, span: int, reads: Floats) -> None:
+        """`reads` has the mean length of each class's records."""
+        self._genomes, self._tally, self._span, self._reads = genomes, tally, span, reads
+        self._markers, self._least = genomes.markers.whole(), SPECIES_IDENTITY**span
+        self._claims = np.zeros(len(tally), np.uint8)
+        self._rivals = np.zeros(len(reads), np.int64)  # each class's genomes that are present
+        self._scratch, self._sums = scratch_for(genomes)
+        # The fraction of seeds with no sequencing error. Of the deep genomes, the one that is
+        # closest to its reference shows it: it leaves least room for variants or a second strain.
+        self._unerring, self._closest = 1.0, 0.0
+        self.present: list[Coverage] = []
+        self.absent: list[Coverage] = []
+
+    def markers_of(self, genome: int) -> Array:
+        return self._markers[self._genomes.starts[genome] : self._genomes.starts[genome + 1]]
+
+    def counts_of(self, genome: int) -> Array:
+        return self._tally.take(self.markers_of(genome), axis=0, mode="clip")[:, COUNT]
+
+    def take(self, genomes: Ints) -> None:
+        """The likeliest first. One that the later ones explain between them is dropped again."""
+        for genome in genomes.tolist():
+            self._try(genome)
+        if any(found.shared > self._least for found in self.present):
+            first, self.present = self.present, []
+            for found in first:
+                self._claims[self.markers_of(found.genome)] -= 1
+                self._rivals[self._genomes.labels[found.genome]] -= 1
+                self._try(found.genome)
+
+    def matchable(self, found: Coverage) -> float:
+        """The fraction of a present genome at which the organism's records match it.
+
+        Empty bins show the genes that it lacks. Diverged stretches show only at depth, where its
+        records hit more often than its markers and the sample's errors allow.
+        """
+        weight = found.lost**2 / (found.lost**2 + found.error**2 or 1)
+        diverged = (self._unerring / found.unerring * found.thinned) ** weight
+        return min(max(found.homologous * diverged, _LEAST_ALIGNED), 1)
+
+    def _try(self, genome: int) -> None:
+        label, markers, sums = self._genomes.labels[genome], self.markers_of(genome), self._sums
+        length, reads = int(self._genomes.lengths[genome]), float(self._reads[label])
+        sum_up(markers, self._tally, self._claims, self._rivals, label, self._scratch, sums)
+        found = Coverage.of(genome, len(markers), length, reads, self._span, sums)
+        # Reads of a nearer strain that only errors gave to this one hit the shared markers too.
+        is_own = found.shared <= self._least or found.low > _SECOND_STRAIN * found.leak
+        if not (found.held and is_own and self._is_same_species(found)):
+            self.absent.append(found)
+            return
+        self.present.append(found)
+        self._claims[markers] += 1
+        self._rivals[label] += 1
+        found.survey(self._genomes, self.counts_of(genome), reads, self._span)
+        closeness = found.matched * math.exp(-_Z * found.error)
+        if found.error < _SURE and closeness > self._closest:
+            self._closest, self._unerring = closeness, min(1, found.unerring * (1 - found.lost))
+
+    def _is_same_species(self, found: Coverage) -> bool:
+        """By the counts, as far as they are sure, and by the records, less the sample's errors."""
+        by_records = found.matched * (1 - found.lost) / self._unerring
+        by_records = min(1, max(by_records, found.seen / found.aligned))
+        weight = 1 / (1 + (found.error / _BY_RECORDS) ** 2)
+        margin = math.exp(min(_Z * found.error, 100))
+        low, high = found.held / margin, found.held * margin
+        found.containment = min(max(found.held**weight * by_records ** (1 - weight), low), high)
+        is_apart = high * found.aligned >= _SECOND_STRAIN * math.sqrt(found.shared)
+        return found.containment >= self._least and is_apart
