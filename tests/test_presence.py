@@ -1,6 +1,7 @@
 """Which genomes a sample holds, and how much of each, against mixtures of known make-up."""
 
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from command import buffers, call, profile, shares
 from conftest import mutated, random_dna, reverse_complement, rows, write
 from xopen import xopen
 
+from dnaclass.methods.genomes.coverage import Genomes
 from dnaclass.methods.genomes.profile import MatchSets
 
 RAGOUT = Path("/usr/share/doc/ragout/examples")
@@ -27,6 +29,12 @@ def reads(mixture, seed=0):
 def train_on(**genomes):
     files = [write(f"{name}.fa", f">{name}\n{bases}\n") for name, bases in genomes.items()]
     call("train", "--auto", *files)
+
+
+def diverged(genome, distance, rng):
+    """Each gene differs at a rate of its own."""
+    genes = (genome[at : at + 1000] for at in range(0, len(genome), 1000))
+    return "".join(mutated(gene, rng.gammavariate(4, distance / 4), rng) for gene in genes)
 
 
 def match_sets(*sets):
@@ -99,7 +107,7 @@ class TestGenomes:
         sample = reads([(mutated(near, 0.075, rng), 2000), (carrier[:5000], 500), (rare, 40)])
         result = call("profile", sample)
         assert [row["class"] for row in rows(result.stdout)] == ["rare", "unclassified"]
-        assert "about 92% identical" in result.stderr or "about 93% identical" in result.stderr
+        assert re.search(r"about 9[23]\.\d% identical", result.stderr)
 
     def test_depth_breadth_identity_and_abundance_are_those_simulated(self):
         rng = random.Random(3)
@@ -136,3 +144,67 @@ class TestGenomes:
         call("train", "--task", "genomes", "a=a.fa")
         [row, _] = profile(reads([(strains[3], 1000)]))
         assert [float(row["depth"]), float(row["identity"])] == pytest.approx([5, 1], rel=0.02)
+
+
+class TestShares:
+    def test_reads_too_diverged_to_match_still_count(self):
+        rng = random.Random(7)
+        a, b, unknown = (random_dna(150_000, rng=rng) for _ in range(3))
+        train_on(a=a, b=b)
+        sample = reads([(a, 4000), (diverged(b, 0.05, rng), 8000), (unknown, 4000)])
+        [found, *_] = profile(sample)
+        assert int(found["records"]) < 7500
+        assert float(found["share"]) == pytest.approx(0.5, abs=0.012)
+
+    def test_missing_genes_are_replaced_but_missing_contigs_are_not(self):
+        rng = random.Random(8)
+        genome, contaminant, own, unknown = (
+            random_dna(size, rng=rng) for size in (200_000, 30_000, 20_000, 100_000)
+        )
+        write("a.fa", f">chromosome\n{genome}\n>contaminant\n{contaminant}\n")
+        call("train", "--task", "genomes", "a=a.fa")
+        strain = genome[:90_000] + own + genome[110_000:]
+        assert shares(reads([(strain, 6000), (unknown, 6000)]))["a"] == pytest.approx(0.5, abs=0.01)
+
+    def test_two_strains_of_one_class_are_not_taken_for_sequencing_errors(self):
+        rng = random.Random(9)
+        a, b, unknown = (random_dna(100_000, rng=rng) for _ in range(3))
+        train_on(a=a, b=b)
+        strains = [(mutated(b, 0.02, rng), 3000) for _ in range(2)]
+        found = shares(reads([(a, 3000), *strains, (unknown, 3000)]))
+        assert found == pytest.approx({"a": 0.25, "b": 0.5, "unclassified": 0.25}, abs=0.015)
+
+    def test_long_reads_of_an_absent_class_s_relative_do_not_go_to_a_distant_class(self):
+        rng = random.Random(10)
+        present = random_dna(100_000, rng=rng)
+        absent = mutated(present, 0.17, rng)
+        train_on(present=present, absent=absent)
+        sources = [present] * 160 + [mutated(absent, 0.07, rng)] * 40
+        starts = rng.choices(range(95_000), k=len(sources))
+        cuts = (each[at : at + 5000] for each, at in zip(sources, starts, strict=True))
+        found = shares(write("long.fa", "".join(f">r\n{each}\n" for each in cuts)))
+        assert found == pytest.approx({"present": 0.8, "unclassified": 0.2}, abs=0.01)
+
+
+class TestThinCoverage:
+    def test_a_relative_is_not_judged_by_its_best_reads_alone(self):
+        rng = random.Random(11)
+        deep, thin = random_dna(30_000, rng=rng), random_dna(1_500_000, rng=rng)
+        train_on(deep=deep, thin=thin)
+        times = []
+        for genome in diverged(thin, 0.08, rng), diverged(thin, 0.045, rng):
+            samples = (reads([(deep, 1000), (genome, 200)], seed) for seed in range(10))
+            times.append(sum("thin" in shares(sample) for sample in samples))
+        assert times[0] <= 2  # the mean of 130 reads is within two errors of the boundary
+        assert times[1] == 10
+
+    def test_a_stranger_s_reads_on_one_gene_do_not_hide_a_rare_species(self):
+        rng = random.Random(12)
+        train_on(rare=(rare := random_dna(1_500_000, rng=rng)), b=random_dna(30_000, rng=rng))
+        genes = [(rare[at : at + 170], 2) for at in range(50_000, 1_500_000, 400_000)]
+        assert "rare" in shares(reads([(rare, 40), *genes]))
+
+
+def test_markers_saved_without_their_contigs_open_as_one_contig_each():
+    state = {"labels": [0], "lengths": [90], "starts": [0, 4], "markers": None, "slots": 8}
+    assert Genomes.restore(state, 1).contigs == [0, 4]

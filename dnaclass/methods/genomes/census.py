@@ -53,12 +53,12 @@ class Census:
     def matchable(self, found: Coverage) -> float:
         """The fraction of a present genome at which the organism's records match it.
 
-        Empty bins show the genes that it lacks. Diverged stretches show only at depth, where its
-        records hit more often than its markers and the sample's errors allow.
+        Empty bins show the genes that it lacks. Diverged stretches lose what the model expects, or
+        more: at depth, its records then hit more often than its markers and the errors allow.
         """
         weight = found.lost**2 / (found.lost**2 + found.error**2 or 1)
         diverged = (self._unerring / found.unerring * found.thinned) ** weight
-        return min(max(found.homologous * diverged, _LEAST_ALIGNED), 1)
+        return max(found.homologous * min(diverged, 1 - found.lost), _LEAST_ALIGNED)
 
     def _try(self, genome: int) -> None:
         label, markers, sums = self._genomes.labels[genome], self.markers_of(genome), self._sums

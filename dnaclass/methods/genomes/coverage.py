@@ -28,7 +28,7 @@ _PILED = 4  # times the median bin, where replication explains 2 (Korem et al. 2
 _MISREAD = 100  # one base in so many, at Q20
 _DEEP = 5  # from this median, hardly a marker is missed
 _ROUNDS = 12
-_TOTALS, _HALF = 7, 5  # sums over all markers, and over each half of those seen
+_TOTALS, _HALF = 7, 8  # sums over all markers, and over each half of those seen
 _TINY = 1e-9
 
 
@@ -61,8 +61,8 @@ class Coverage:
     held: float = 0.0  # the fraction that the organism has, by the counts,
     error: float = math.inf  # and the standard error of its logarithm
     matched: float = 0.0  # the fraction of its records' seeds that hit
-    lost: float = 0.0  # the fraction of its records that should match too little to be seen,
-    thinned: float = 1.0  # and the mean count over that of stretches which lose none
+    lost: float = 0.0  # the fraction of its records that should match too little to be seen
+    thinned: float = 1.0  # the bases of those seen, over what its best stretches would predict
     depth: float = 0.0
     containment: float = 0.0  # the best estimate from all of these
     # `survey` adds these, of all its markers:
@@ -77,17 +77,18 @@ class Coverage:
         """From `sum_up`. The genome has this `length`, and its records `reads` bases each."""
         own, seen, aligned, kept, doubled, median, leak = sums[:_TOTALS].tolist()
         self = cls(genome, 1 - own / max(1, markers), seen / max(1, own))
-        halves = sums[_TOTALS:].reshape(2, _HALF)
-        found, low, moved, below, spacing = halves.sum(axis=0).tolist()
+        worse, better = sums[_TOTALS:].reshape(2, _HALF)  # by how well their records match
+        found, low, moved, below, spacing, hits, again, bases = (worse + better).tolist()
+        best_found, _, best_moved, best_below, _, _, best_again, _ = better.tolist()
         if not found:
             return self
         # For a Poisson count, j P(j) is the mean times P(j - 1), wherever the counts are cut off.
-        # Records that fail to match lower it, and another organism's raise it, but both spare the
-        # half of the markers whose records match best.
-        floor, (_, _, best_moved, best_below, _) = median * (median >= _DEEP), halves[1].tolist()
-        best = max(best_moved / max(best_below, 1), floor, _TINY)
-        mean = min(max(moved / below, floor, _TINY), best)
-        self.thinned = mean / best
+        # Another organism's records would raise it, and they match worse.
+        mean = min(moved / below, best_moved / max(best_below, 1))
+        mean = max(mean, median * (median >= _DEEP), _TINY)
+        if best_again:
+            counts = again / found / (best_again / best_found)
+            self.thinned = min(1, counts * bases / hits / (spacing / low))
         if doubled <= 0.5:  # overlaps in a few places only are those of a shared gene
             mean = _TINY
         chance = -math.expm1(-mean)
@@ -193,6 +194,10 @@ def sum_up(
             sums[at + 2] += count * (is_low and count > 1)
             sums[at + 3] += count <= median
             sums[at + 4] += spacings[index] * is_low
+            hits = min(int(count), 2 * median + 2)
+            sums[at + 5] += hits
+            sums[at + 6] += hits * (count > 1)
+            sums[at + 7] += hits * int(spacings[index])
     return 0
 
 

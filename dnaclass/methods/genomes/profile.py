@@ -239,7 +239,7 @@ class Sample(Pool[Abundances]):
                 why = "pile up on parts of it, as those of a relative or a shared element do"
             elif (found := absent.get(label)) and found.containment:
                 identity = found.containment ** (1 / self._index.span)
-                why = f"are of something about {identity:.0%} identical, which is another species"
+                why = f"are of something about {identity:.1%} identical, which is another species"
             else:
                 why = (
                     "lie on too little of its genome: they are too few, of a shared gene, or "
