@@ -58,9 +58,11 @@ class Paged:
 
     def need(self, rows: Ints) -> Array:
         """The array, with at least these rows. A row must not span two blocks."""
-        blocks = np.unique(rows * self.array.strides[0] // self.BLOCK_BYTES)
+        if self.is_whole:
+            return self.array
+        wanted = np.bincount(rows * self.array.strides[0] // self.BLOCK_BYTES) > 0
         with self._lock:
-            blocks = blocks[:0] if self.is_whole else blocks[self._is_missing[blocks]]
+            blocks = np.flatnonzero(wanted & self._is_missing[: len(wanted)])
             # Reading on in order is several times quicker than reading here and there.
             if 4 * (len(blocks) + np.count_nonzero(~self._is_missing)) <= len(self._is_missing):
                 for block in blocks.tolist():

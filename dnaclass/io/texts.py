@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from dnaclass.runtime.arrays import Bytes, Flags, Ints, Rows, inlined, unsigned
+from dnaclass.runtime.arrays import Bytes, Flags, Ints, Rows, inlined, prefetch, unsigned
 from dnaclass.runtime.kernel import heavy_kernel, kernel
 from dnaclass.runtime.lazy import bundle
 
@@ -195,6 +195,7 @@ def _distinct(
 def _rows_holding(starts: Ints, ends: Ints, data: Bytes, wanted: Flags, rows: Ints) -> int:
     found = 0
     for row in range(len(starts)):
+        prefetch(data, starts[min(row + 16, len(starts) - 1)])  # IDs lie a record apart
         holds = False
         for position in range(starts[row], ends[row]):
             holds |= wanted[data[unsigned(position)]]

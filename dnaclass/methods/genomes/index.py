@@ -49,6 +49,8 @@ class MatchScoring(Stored, tag="match-scoring", keys="informative needed weights
     def least_covered(self, informative: Ints, span: int) -> Floats:
         """Longer seeds are found less often, and are seldom chance. One is never enough."""
         needed = np.maximum(np.multiply(self.needed, SPANS[0] / span), span)
+        if (most := informative.max(initial=0)) < len(informative):  # reads have few lengths
+            return np.interp(np.arange(most + 1), self.informative, needed).take(informative)
         return np.interp(informative, self.informative, needed)
 
 

@@ -93,10 +93,11 @@ class GenomePredictor(
             return found
         # Simple repeats turn up in any genome, so they count only where they are most of a record.
         letters = mates_letters([mate[rows] for mate in mates])
-        hits = self.index.hits(letters, in_repeats=True)
-        again = self._predictions(letters, hits, total_lengths(mates)[rows] * _MOST)[0]
-        if not len(matched := np.flatnonzero(~np.asarray(again.is_outlier))):
+        hits, least = self.index.hits(letters, in_repeats=True), total_lengths(mates)[rows] * _MOST
+        if (hits.covered < least[hits.rows]).all():
             return found
+        again = self._predictions(letters, hits, least)[0]
+        matched = np.flatnonzero(~np.asarray(again.is_outlier))
         others = np.delete(np.arange(len(mates[0])), rows[matched])
         return Predictions.merged([found[others], again[matched]], [others, rows[matched]])
 
