@@ -10,7 +10,7 @@ from dnaclass.runtime.arrays import Array, Floats, Ints
 
 _Z = 1.645  # one-sided, at 5%
 _SURE = 0.05  # a standard error
-_LEAST_ALIGNED = 0.5  # of two genomes of one species, by GTDB's rule (Parks et al. 2022)
+_LEAST_ALIGNED = 0.5  # of two genomes of one species, as in GTDB's clusters
 # Records cannot show that fraction, so this is the deviation of their logarithm of containment.
 _BY_RECORDS = -math.log(_LEAST_ALIGNED) / math.sqrt(12)
 # Of the markers that set a second strain apart, one organism holds half at most, and two hold all.

@@ -14,16 +14,16 @@ import numpy as np
 
 from dnaclass.io.stored import Paged, State, Stored
 from dnaclass.methods.genomes.syncmers import BASES_PER_SEED
-from dnaclass.runtime.arrays import Array, Floats, Ints, inlined, prefetch
-from dnaclass.runtime.kernel import heavy_kernel
+from dnaclass.runtime.arrays import Array, Floats, Ints, inlined, prefetch, unsigned
+from dnaclass.runtime.kernel import heavy_kernel, kernel
 from dnaclass.runtime.lazy import bundle
 
 # The columns of a sample's tally, which has a row for each slot: the records that hit it and, of
 # the last one, the bases for each hit, its best class, its number, and where in it the hit was.
 COUNT, SPACING, BEST, RECORD, OFFSET = range(5)
-SPACING_UNIT = 1 / 16
-GENE, _RECORDS_PER_BIN = 1_000, 6  # so that one bin in 400 is empty by chance
-LEAST_BINS, _FINEST_BIN = 16, 128  # markers
+_SPACING_UNIT, _MOST_COUNTED = 1 / 16, 65_535
+_GENE, _RECORDS_PER_BIN = 1_000, 6  # so that one bin in 400 is empty by chance
+_LEAST_BINS, _FINEST_BIN = 16, 128  # markers
 _PILED = 4  # times the median bin, where replication explains 2 (Korem et al. 2015)
 _MISREAD = 100  # one base in so many, at Q20
 _DEEP = 5  # from this median, hardly a marker is missed
@@ -46,6 +46,39 @@ class Genomes(Stored, tag="genome-markers", keys="labels lengths starts markers 
     @classmethod
     def restore(cls, state: State, version: int) -> Self:
         return super().restore({"contigs": state["starts"], **state}, version)
+
+
+class Tally:
+    def __init__(self, slots: int) -> None:
+        self.slots, self.rows = slots, np.zeros((slots, OFFSET + 1), np.uint16)
+        self.bases = 0.0  # the sum of the spacings that were counted
+
+    @staticmethod
+    def described(places: Ints, hits: Ints, best: Ints) -> Array:
+        """For each record: its spacing, or 0 with no match, its best class, and if it is short."""
+        spacings = (places / _SPACING_UNIT / hits.clip(1)).clip(1, _MOST_COUNTED) * (hits > 0)
+        return np.column_stack([spacings, best, places < _GENE]).astype(np.uint16)
+
+    def add(self, markers: list[Ints], records: Array) -> None:
+        self.bases += _SPACING_UNIT * sum(_count(part, records, self.rows) for part in markers)
+
+
+@kernel
+def _count(markers: Ints, records: Array, tally: Array) -> int:
+    """A mate that overlaps, or a PCR duplicate, is no second look at a marker."""
+    total = 0
+    for index in range(len(markers)):
+        prefetch(tally, markers[unsigned(min(index + 32, len(markers) - 1)), 0])
+        row, record = tally[unsigned(markers[index, 0])], markers[index, 1]
+        number, offset = record & _MOST_COUNTED, markers[index, 2] & _MOST_COUNTED
+        own = records[unsigned(record)]
+        if own[2] and row[COUNT] and row[OFFSET] == offset and row[RECORD] != number:
+            own[0] = 0
+        if own[0] and not (row[COUNT] and row[RECORD] == number):
+            row[COUNT] += row[COUNT] < _MOST_COUNTED
+            row[SPACING], row[BEST], row[RECORD], row[OFFSET] = own[0], own[1], number, offset
+            total += int(row[SPACING])
+    return total
 
 
 @bundle
@@ -94,7 +127,7 @@ class Coverage:
         chance = -math.expm1(-mean)
         self.aligned, self.low, self.leak = aligned / own, low / kept, leak / markers
         self.held = min(1, found / kept / chance)
-        self.matched = BASES_PER_SEED * low / (spacing * SPACING_UNIT)
+        self.matched = BASES_PER_SEED * low / (spacing * _SPACING_UNIT)
         self.depth = found / kept * mean / chance / self.matched
         # A match takes about two spans. Each further span of a record is a Poisson chance of one.
         for _ in range(_ROUNDS):
@@ -109,8 +142,8 @@ class Coverage:
     def survey(self, genomes: Genomes, counts: Array, reads: float, span: int) -> None:
         """Find what a present organism lacks, from the `counts` of all the genome's markers."""
         seen, size = np.append(0, np.cumsum(counts > 0)), len(counts)
-        stretch = max(GENE, _RECORDS_PER_BIN * reads / self.depth)
-        bins = max(1, int(min(genomes.lengths[self.genome] / stretch, size / LEAST_BINS)))
+        stretch = max(_GENE, _RECORDS_PER_BIN * reads / self.depth)
+        bins = max(1, int(min(genomes.lengths[self.genome] / stretch, size / _LEAST_BINS)))
         binned = np.diff(seen[np.arange(bins + 1) * size // bins])
         # A bin beside an empty one may be partly missing too.
         inner = binned[np.convolve(binned == 0, [1, 1, 1])[1:-1] == 0]
@@ -132,7 +165,7 @@ class Coverage:
 
 def scratch_for(genomes: Genomes) -> tuple[Ints, Floats]:
     """The last two arguments of `sum_up`."""
-    room = np.diff(genomes.starts).max() + 4 * LEAST_BINS
+    room = np.diff(genomes.starts).max() + 4 * _LEAST_BINS
     return np.empty((4, room), np.int32), np.empty(_TOTALS + 2 * _HALF)
 
 
@@ -157,7 +190,7 @@ def sum_up(
             counts[own] *= tally[slot, BEST] == label or not rivals[tally[slot, BEST]]
             own, seen = own + 1, seen + int(counts[own] > 0)
     sums[0], sums[1] = own, seen
-    size = 4 * LEAST_BINS
+    size = 4 * _LEAST_BINS
     while own >= 2 * size * _FINEST_BIN:
         size *= 2
     _bin(counts[:own], bins[:size], peaks)
@@ -171,14 +204,14 @@ def sum_up(
         for at in range(len(part)):
             part[at] *= part[at] > floor
     # Bins grow until most have a hit. Four of them together are then seldom empty by chance.
-    while size >= LEAST_BINS and 2 * _bin(counts[:own], bins[:size], peaks) <= size:
+    while size >= _LEAST_BINS and 2 * _bin(counts[:own], bins[:size], peaks) <= size:
         size //= 2
-    if size < LEAST_BINS:
+    if size < _LEAST_BINS:
         return 0
     sums[2] = own * _bin(counts[:own], bins[: size // 4], peaks) / (size // 4)
     sums[3] = max(sums[2] - piled, _above(counts[:own], 0))
-    occupied = _bin(counts[:own], bins[:LEAST_BINS], peaks)
-    sums[4] = _above(peaks[:LEAST_BINS], 1) / occupied
+    occupied = _bin(counts[:own], bins[:_LEAST_BINS], peaks)
+    sums[4] = _above(peaks[:_LEAST_BINS], 1) / occupied
     median = sums[5] = _median(counts[:own])
     for index in range(own, len(markers)):
         sums[6] += 0 < counts[index] <= median + 1

@@ -8,34 +8,15 @@ import numpy as np
 from dnaclass.io.records import Records, total_lengths
 from dnaclass.learning.predictor import Abundances, Pool
 from dnaclass.methods.genomes.census import Census
-from dnaclass.methods.genomes.coverage import (
-    BEST,
-    COUNT,
-    GENE,
-    OFFSET,
-    RECORD,
-    SPACING,
-    SPACING_UNIT,
-    Coverage,
-    Genomes,
-)
+from dnaclass.methods.genomes.coverage import Coverage, Genomes, Tally
 from dnaclass.methods.genomes.index import EDGE, SPECIES_IDENTITY, Hits, MatchIndex, MatchScoring
 from dnaclass.methods.genomes.syncmers import BASES_PER_SEED, mates_letters
-from dnaclass.runtime.arrays import (
-    Array,
-    Floats,
-    Ints,
-    places_within,
-    prefetch,
-    scrambled,
-    unsigned,
-)
+from dnaclass.runtime.arrays import Floats, Ints, places_within, scrambled, unsigned
 from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import bundle, lazy
 
 _MOST_STEPS, _MOST_WORK = 5_000, 200_000_000
 _SETTLED = 1e-8  # of all the records
-_MOST_COUNTED = 65_535
 # Replication alone puts a genome's mean depth up to this far above its lower half's.
 _UNEVEN = 4 / 3
 _WORTH_A_REMARK, _MOST_REMARKS = 0.001, 3
@@ -143,29 +124,22 @@ class Sample(Pool[Abundances]):
         self._index, self._scoring, self._genomes = index, scoring, genomes
         nothing = np.empty(0, np.int64)
         self._sets = [MatchSets(nothing, nothing, nothing, np.empty((2, 0)))]
-        self._tally = np.zeros((genomes.slots if genomes else 0, OFFSET + 1), np.uint16)
-        self._needed, self._counted = 0.0, 0
+        self._tally, self._needed = Tally(genomes.slots if genomes else 0), 0.0
 
     def measure(self, mates: Sequence[Records], copies: Ints) -> Any:
-        found, span = self._index.hits(mates_letters(mates), len(self._tally)), self._index.span
+        found, span = self._index.hits(mates_letters(mates), self._tally.slots), self._index.span
         amounts = np.array([copies, copies * total_lengths(mates)], np.float64)
         needed = self._scoring.least_covered(found.informative, span)
         sets, (hits, best) = MatchSets.of(found, needed, SPECIES_IDENTITY**span, amounts)
         places = found.informative - len(mates) * (span - 2 * EDGE - BASES_PER_SEED)
-        spacings = (places / SPACING_UNIT / np.maximum(hits, 1)).clip(1, _MOST_COUNTED) * (hits > 0)
         total = needed @ (copies * (found.informative > 0))
-        return (
-            sets,
-            total,
-            found.markers,
-            np.column_stack([spacings, best, found.informative < GENE]).astype(np.uint16),
-        )
+        return sets, total, found.markers, Tally.described(places, hits, best)
 
     def add(self, measured: Any) -> None:
         sets, needed, markers, records = measured
         self._sets.append(sets)
         self._needed += needed
-        self._counted += sum(_count_markers(part, records, self._tally) for part in markers)
+        self._tally.add(markers, records)
         # Merging only when they have doubled keeps the work linear.
         if sum(len(part.keys) for part in self._sets) > 2 * len(self._sets[0].keys):
             self._sets = [MatchSets.merged(self._sets)]
@@ -184,9 +158,8 @@ class Sample(Pool[Abundances]):
     def _by_coverage(self, sets: MatchSets, twins: Ints, genomes: Genomes) -> Abundances:
         classes, labels = len(twins), genomes.labels
         best, best_bases = (sets.fitting(classes, each) for each in sets.amounts)
-        census = Census(genomes, self._tally, self._index.span, best_bases / np.maximum(best, 1))
-        sizes = np.zeros(classes)
-        tried = np.flatnonzero(best[labels] > 0)
+        census = Census(genomes, self._tally.rows, self._index.span, best_bases / best.clip(1))
+        tried, sizes = np.flatnonzero(best[labels] > 0), np.zeros(classes)
         np.maximum.at(sizes, labels, genomes.lengths)
         seen, is_one_of_several = np.zeros(len(labels)), np.bincount(labels)[labels[tried]] > 1
         for genome in tried[is_one_of_several].tolist():
@@ -202,7 +175,7 @@ class Sample(Pool[Abundances]):
             nearest.setdefault(label, found)
         matched = sets.shared_out(lengths)
         # The tally lacks the ends of the records, and their duplicates.
-        tallied = self._counted * SPACING_UNIT * self._index.buckets.array.size / genomes.slots
+        tallied = self._tally.bases * self._index.buckets.array.size / genomes.slots
         due *= sets.amounts[1] @ (sets.sizes > 0) / max(tallied, 1)
         ratio = matched[1] / np.maximum(due, 1)
         is_piled = ratio > _UNEVEN * (1 + 2 * np.sqrt(ratio / np.maximum(matched[0], 1)))
@@ -216,13 +189,14 @@ class Sample(Pool[Abundances]):
             unseen[label] = records[label] * max(0, (1 - found.unplaced) / matchable - 1)
             depth = bases[label] / matchable / lengths[label]
             coverage[:, label] = depth, found.breadth, found.containment ** (1 / self._index.span)
-        unseen *= min(1, (total - records.sum()) / max(unseen.sum(), 1e-9))
+        unseen = np.floor(unseen * min(1, (total - records.sum()) / max(unseen.sum(), 1e-9))).clip(
+            0
+        )
 
         is_lost = np.bincount(sets.owners, lengths[sets.members >> 1], len(sets.sizes)) == 0
-        left = (sets.fitting(classes, sets.amounts[0] * is_lost) + matched[0] - records) / max(
-            total, 1
-        )
-        remarks = self._remarks(census, left * (left >= _WORTH_A_REMARK * bool(nearest)), nearest)
+        left = sets.fitting(classes, sets.amounts[0] * is_lost) + matched[0] - records
+        left *= (left >= _WORTH_A_REMARK * total * bool(nearest)) / max(total, 1)
+        remarks = self._remarks(census, left, nearest)
         return Abundances(
             np.array([records, bases, records + unseen]), twins, lengths > 0, coverage, remarks
         )
@@ -247,25 +221,3 @@ class Sample(Pool[Abundances]):
                 )
             remarks.append((int(label), f"{left[label]:.1%} of the records, but they {why}"))
         return remarks
-
-
-@kernel
-def _count_markers(markers: Ints, records: Array, tally: Array) -> int:
-    """A mate that overlaps, or a PCR duplicate, is no second look at a marker.
-
-    `records` has each one's spacing, 0 if it is not to count, its best class, and if it is short.
-    Returns the sum of the spacings that were counted.
-    """
-    total = 0
-    for index in range(len(markers)):
-        prefetch(tally, markers[unsigned(min(index + 32, len(markers) - 1)), 0])
-        row, record = tally[unsigned(markers[index, 0])], markers[index, 1]
-        number, offset = record & _MOST_COUNTED, markers[index, 2] & _MOST_COUNTED
-        own = records[unsigned(record)]
-        if own[2] and row[COUNT] and row[OFFSET] == offset and row[RECORD] != number:
-            own[0] = 0
-        if own[0] and not (row[COUNT] and row[RECORD] == number):
-            row[COUNT] += row[COUNT] < _MOST_COUNTED
-            row[SPACING], row[BEST], row[RECORD], row[OFFSET] = own[0], own[1], number, offset
-            total += int(row[SPACING])
-    return total
