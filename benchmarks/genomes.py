@@ -298,7 +298,7 @@ def report_speed(report: Report, options: argparse.Namespace) -> None:
         with report.row(title) as cells:
             reads = short_reads("sample", round(TIMED_READS * options.scale))()
             ours = threaded("classify", "-m", trained("five").path, reads)
-            race(ours, lambda: inputs.kraken("five", reads), (6, 10), report, options, cells)
+            race(ours, lambda: inputs.kraken("five", reads), (10, None), report, options, cells)
     if report.wants(title := "genomes: train on five bacteria"):
         with report.row(title) as cells:
             theirs = functools.partial(inputs.kraken_build, "five", Path("database"))

@@ -18,7 +18,8 @@ from benchmarks.sequences import Record, Source, read_labelled, reverse_half, wr
 from benchmarks.workspace import generated
 
 BASES = 45_000_000
-COMMUNITIES = 3  # of each kind
+COMMUNITIES = 5  # of each kind
+FRESH = 300  # the first seed
 SYLPH = (sys.executable, Path(__file__).with_name("peer_scripts") / "sylph.py")
 # The reference, the reads' length and error rate, and what else the sample holds.
 SETTINGS = {
@@ -26,6 +27,7 @@ SETTINGS = {
     "draft references": ("drafts", 150, 0.005, ""),
     "an untrained Klebsiella": ("five-K_pneumoniae", 150, 0.005, "K_pneumoniae"),
     "a 92% relative of an absent species": ("five", 150, 0.005, "relative"),
+    "a rare 92% relative": ("five", 150, 0.005, "rare relative"),
     "a gene of an absent species": ("five", 150, 0.005, "gene"),
     "reads with 3% errors": ("five", 150, 0.03, ""),
     "long reads with 5% errors": ("five", 5_000, 0.05, "relative"),
@@ -47,7 +49,9 @@ def members(setting: str, seed: int) -> Iterator[tuple[str, Source, int]]:
     for species, count in zip(present, [*counts + 30, 30 * 10 ** rng.random()], strict=True):
         yield str(species), strain_of(species, rng), round(count)
     genome, count = strain_of(absent, rng).bases, BASES // length // 5
-    if other == "relative":  # genes differ at rates of their own
+    if other == "rare relative":
+        count = round(30 * 100 ** rng.random())
+    if other.endswith("relative"):  # genes differ at rates of their own
         genes = np.array_split(genome, len(genome) // 1_000)
         genes = [inputs.substituted(rng, each, min(0.5, rng.gamma(4, 0.02))) for each in genes]
         yield "", Source([np.concatenate(genes).tobytes()]), count
@@ -98,7 +102,7 @@ def faults(tool: str, setting: str, seeds: range) -> np.ndarray:
     return total
 
 
-def report_accuracy(report: Report, first_seed: int = 200, has_peers: bool = True) -> None:
+def report_accuracy(report: Report, first_seed: int = FRESH, has_peers: bool = True) -> None:
     report.table("Profile: absent / missed / error", "dnaclass", "sylph", "Target")
     totals = {tool: np.zeros(3) for tool in ["dnaclass", "sylph"][: 1 + has_peers]}
     for setting in SETTINGS:
@@ -133,7 +137,7 @@ def report_speed(report: Report, options: argparse.Namespace) -> None:
 def main() -> None:
     parser = option_parser(__doc__)
     add_timing_options(parser, 3)
-    parser.add_argument("--seed", type=int, default=200, help="those below 200 served the design")
+    parser.add_argument("--seed", type=int, default=FRESH, help="lower ones served the design")
     options = parser.parse_args()
     report = Report(options.only)
     report_accuracy(report, options.seed, not options.no_peers)

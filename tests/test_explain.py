@@ -12,6 +12,9 @@ from conftest import DATA, EXPECTED, labelled_fasta, random_dna, write
 from matplotlib.image import imread
 
 import dnaclass
+from dnaclass.io.records import Records
+from dnaclass.io.texts import Texts
+from dnaclass.learning.classifier import Blend
 
 QUERY = DATA / "artificial.fasta"
 MOTIF = "GATTACCAG"
@@ -118,3 +121,20 @@ def test_a_table_is_explained_by_its_columns():
         found.groupby("id").contribution.sum(), margins(DATA / "iris.csv"), rtol=1e-5
     )
     assert found.feature[0] == "Petal.Length"
+
+
+def test_a_blend_lists_the_largest_words_of_all_its_parts():
+    path = write("train.fa", planted(0))
+    models = [dnaclass.train(path, k=k, method="bayes") for k in (7, 8)]
+    scorers = [model.predictor(None).scorer for model in models]
+    blend = Blend(scorers, np.array([1.0, 0.5]), np.zeros(2))
+    letters = Texts.of(planted(1).split("\n")[1:12:2])
+    records = Records.of_sequences(letters, letters)
+    every, largest = blend.explain(records, 200), blend.explain(records, 3)
+    assert np.bincount(every.rows, every.contributions) + every.constants == pytest.approx(
+        every.margins
+    )
+    assert {len(name.split(":")[-1]) for name in every.features.strings()} == {7, 8}
+    for row in range(len(records)):
+        sizes = np.sort(np.abs(every.contributions[every.rows == row]))[::-1]
+        assert np.abs(largest.contributions[largest.rows == row]) == pytest.approx(sizes[:3])

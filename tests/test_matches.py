@@ -114,6 +114,14 @@ def test_a_hosts_satellites_are_its_own(tmp_path):
     assert column(found, "class") == ["host"] * 4 + ["unclassified"]
 
 
+def test_a_lone_repeat_that_is_half_covered_but_too_short_is_no_match(tmp_path):
+    model = trained(tmp_path, host=RICH + "GGAAT" * 300, other=genome(9_000, 0.5, 7))
+    reads = [("GGAAT" * 6)[:length] + "TA" * 3 for length in range(20, 31)]
+    found = [classified(model, [read])[0]["class"] for read in reads]
+    assert found == column(classified(model, reads), "class")
+    assert set(found) == {"unclassified", "host"}
+
+
 def test_a_chance_match_in_a_tandem_repeat_counts_once(model):
     satellites = [(POOR[at : at + 26] + genome(40, 0.5, at)) * 30 for at in range(0, 2_000, 100)]
     assert set(column(classified(model, satellites), "class")) == {"unclassified"}

@@ -2,12 +2,13 @@
 
 import random
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 from command import buffers, call, profile, shares
-from conftest import mutated, random_dna, reverse_complement, rows, write
+from conftest import DATA, ROOT, mutated, random_dna, reverse_complement, rows, write
 from xopen import xopen
 
 from dnaclass.methods.genomes.coverage import Genomes
@@ -208,3 +209,11 @@ class TestThinCoverage:
 def test_markers_saved_without_their_contigs_open_as_one_contig_each():
     state = {"labels": [0], "lengths": [90], "starts": [0, 4], "markers": None, "slots": 8}
     assert Genomes.restore(state, 1).contigs == [0, 4]
+
+
+def test_an_index_of_format_2_profiles_by_its_calls():
+    model = ("-m", ROOT / "tests" / "models" / "format2-matches.dnaclass")
+    query = DATA / "artificial.fasta"
+    calls = Counter(row["class"] for row in rows(call("classify", *model, query).stdout))
+    assert len(calls) == 3
+    assert {row["class"]: int(row["records"]) for row in profile(*model, query)} == calls

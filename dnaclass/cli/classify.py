@@ -94,10 +94,8 @@ def classify(
             splitter = stack.enter_context(open_split(split, job.names))
             sinks.append(Sink(lambda c: splitter.write(c.batches, c.classes), splitter.flush))
         if summary:
-            write, counts = (
-                stack.enter_context(results.open_summary(summary, usual="json")),
-                ClassCounts(job.names[:-1]),
-            )
+            write = stack.enter_context(results.open_summary(summary, usual="json"))
+            counts = ClassCounts(job.names[:-1])
             sinks.append(Sink(counts.add, lambda: write(counts.as_json(), None)))
         if plot or report:
             draw = stack.enter_context(results.open_pictures(plot, report))

@@ -107,10 +107,8 @@ def _fall(taxonomy: Taxonomy, depth: int, min_confidence: float, calls: Calls) -
     lineages = taxonomy.ancestors[predictions.nearest]
     if predictions.by_rank is None:
         predictions.by_rank = _summed_by_rank(taxonomy, lineages, predictions)
-    by_rank, least = (
-        predictions.by_rank[:, :depth],
-        np.maximum(min_confidence, predictions.tied * _MAJORITY),
-    )
+    by_rank = predictions.by_rank[:, :depth]
+    least = np.maximum(min_confidence, predictions.tied * _MAJORITY)
     is_sure: Flags = (by_rank >= least[:, None]) & (lineages[:, :depth] != NO_TAXON)
     is_claimed, rows = is_sure.any(axis=1), np.arange(len(least))
     deepest = np.where(is_claimed, depth - 1 - is_sure[:, ::-1].argmax(axis=1), 0)

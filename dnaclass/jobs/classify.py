@@ -222,16 +222,12 @@ class Classification:
                 vote.add(each)
             if pool:
                 pool.add(evidence)
-        found, lengths = (
-            pool.result() if pool else vote.representative(),
-            totals[:1].astype(np.int64),
-        )
+        found = pool.result() if pool else vote.representative()
+        lengths = totals[:1].astype(np.int64)
         if isinstance(found, Abundances):
-            label, is_whole, vote.sure_bases = (
-                found.amounts[1].argmax(),
-                found.is_whole,
-                found.amounts[1],
-            )
+            label = found.amounts[1].argmax()
+            is_whole = found.is_whole
+            vote.sure_bases = found.amounts[1]
             found = vote.representative(label if is_whole[label] else None)
             found.is_outlier = ~is_whole[[label]]
         if test:

@@ -49,12 +49,8 @@ class Explanation:
         contribution = Column.reals(["contribution"], SCORE_DIGITS)
         if self.options.per_base:
             return [Column.text("id"), Column.integer("start"), Column.integer("end"), contribution]
-        return [
-            Column.text("id"),
-            Column.text("feature"),
-            Column.reals(["value"], SCORE_DIGITS),
-            contribution,
-        ]
+        value = Column.reals(["value"], SCORE_DIGITS)
+        return [Column.text("id"), Column.text("feature"), value, contribution]
 
     def values(self, found: Explained) -> Values:
         second: Array = found.places + 1 if found.values is None else found.values  # type: ignore[operator, assignment]
@@ -97,10 +93,8 @@ class Explanation:
         """For the records' letters, back to back."""
         if not isinstance(predictor := self.predictor, Classifier):
             raise DnaclassError(f"{predictor} has no share for each base. Leave out --per-base.")
-        shares, firsts = (
-            np.zeros(records.lengths.sum()),
-            np.cumsum(records.lengths) - records.lengths,
-        )
+        shares = np.zeros(records.lengths.sum())
+        firsts = np.cumsum(records.lengths) - records.lengths
         for index, rows in predictor.by_bin(records.lengths).items():
             scorer, own = predictor.bins[index].scorer, records[rows]
             places = firsts[rows].repeat(own.lengths) + places_within(own.lengths)

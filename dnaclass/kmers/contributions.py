@@ -78,18 +78,9 @@ def _share_out(
                 totals[own] = share / totals[own] if len(at_starts) else 0
             if len(at_starts):
                 count_block(
-                    data,
-                    first,
-                    last,
-                    plan,
-                    block,
-                    length,
-                    scratch,
-                    totals,
-                    touched,
-                    at_starts,
+                    data, first, last, plan, block, length, scratch, totals, touched, at_starts,
                     True,
-                )
+                )  # fmt: skip
                 for index in range(count):
                     totals[unsigned(touched[index])] = 0
     return 0

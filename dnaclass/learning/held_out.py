@@ -213,11 +213,8 @@ def _interval(accuracy: float, weights: Floats, keys: Ints) -> list[float]:
     """A record's fragments are one observation, and unequal weights tell as much as fewer records
     of equal weight would (Kish's number)."""
     by_record = np.bincount(np.unique(keys, return_inverse=True)[1], weights)
-    return [
-        *map(
-            float, wilson_interval(accuracy, float(by_record.sum() ** 2 / (by_record @ by_record)))
-        )
-    ]
+    effective = float(by_record.sum() ** 2 / (by_record @ by_record))
+    return [float(end) for end in wilson_interval(accuracy, effective)]
 
 
 def measure_of(scope: str, is_right: Flags, weights: Floats, keys: Ints) -> Measure:

@@ -188,28 +188,12 @@ class Attributions:
     def of_kmers(
         cls, rules: Sequence[KmerRule], sequences: Texts, rivals: Rivals, most: int
     ) -> "Attributions":
-        parts = [rule.largest(sequences, rivals, most) for rule in rules]
-        if len(rules) == 1:
-            return cls.of(parts[0], rivals, rules[0].blocks.names)
-        # A column's number then also tells its rule.
-        columns = np.hstack(
-            [
-                np.where(p.columns < 0, NO_COLUMN, p.columns * len(rules) + i)
-                for i, p in enumerate(parts)
-            ]
-        )
-        tables = (
-            columns,
-            np.hstack([p.values for p in parts]),
-            np.hstack([p.contributions for p in parts]),
-        )
-        order = np.argsort(-np.abs(tables[2]), axis=1, kind="stable")[:, :most]
-        columns, values, shares = (np.take_along_axis(each, order, axis=1) for each in tables)
-
-        def names(numbers: Ints) -> Texts:
-            own, which = np.divmod(numbers, len(rules))
-            texts = [rule.blocks.names(own[which == i]) for i, rule in enumerate(rules)]
-            return Texts.concatenate(texts)[np.argsort(np.argsort(which, kind="stable"))]
-
-        totals = np.sum([part.totals for part in parts], axis=0)
-        return cls.of(Largest(columns, values, shares, totals), rivals, names)
+        parts = [cls.of(r.largest(sequences, rivals, most), rivals, r.blocks.names) for r in rules]
+        if len(parts) == 1:
+            return parts[0]
+        whole = cls.merged(parts, [np.arange(len(sequences))] * len(parts))
+        order = np.lexsort([-np.abs(whole.contributions), whole.rows])
+        order = order[np.arange(len(order)) - whole.rows.searchsorted(whole.rows) < most]
+        constants = rivals.margins - sum(part.margins - part.constants for part in parts)
+        listed = whole.features[order], whole.values[order], whole.contributions[order]
+        return cls(whole.rows[order], *listed, rivals.margins, constants)

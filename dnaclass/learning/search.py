@@ -134,10 +134,8 @@ class Search:
             entry = Entry(candidate, step, dict(zip(views, held, strict=True)))
             for length_bin in views:
                 found = self.blended([entry], length_bin)
-                entry.losses[length_bin], entry.accuracies[length_bin] = (
-                    found.losses,
-                    found.accuracy,
-                )
+                entry.losses[length_bin] = found.losses
+                entry.accuracies[length_bin] = found.accuracy
             if step and entry.losses[USUAL].sum() >= best.losses[USUAL].sum():
                 break
             best = entry

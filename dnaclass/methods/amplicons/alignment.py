@@ -122,13 +122,11 @@ def _align(
     size: int, length: int, first: int, scratch: Bytes, table: Ints, fronts: Ints, marks: Bytes
 ) -> int:
     """Look for words from the reference's base `first` on. Returns the first diagonal, if any."""
-    query, reference, left, other_left, found = (
-        scratch[0],
-        scratch[1],
-        scratch[2],
-        scratch[3],
-        scratch[4],
-    )
+    query = scratch[0]
+    reference = scratch[1]
+    left = scratch[2]
+    other_left = scratch[3]
+    found = scratch[4]
     covered, place, opening, diagonal = 0, first, _NOWHERE, 0
     while place <= length - _SEED and covered <= size - _SEED:
         at = min(int(np.int64(table[_slot(_word(reference, place))])), size)

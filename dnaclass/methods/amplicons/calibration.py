@@ -166,11 +166,8 @@ def _vary(codes: Texts, rows: Ints, others: Neighbours, rng: np.random.Generator
 
 def _misread(codes: Texts, rng: np.random.Generator) -> Texts:
     """With errors, in some reads half of them indels, and with junk at the end."""
-    is_noisy, has_indels, is_untrimmed = rng.random((3, len(codes))) < [
-        [_NOISY],
-        [0.5],
-        [_UNTRIMMED],
-    ]
+    chances = np.array([_NOISY, 0.5, _UNTRIMMED])
+    is_noisy, has_indels, is_untrimmed = rng.random((3, len(codes))) < chances[:, None]
     tails = rng.integers(0, codes.sizes // 3 + 1) * is_untrimmed
     _change(codes, (codes.ends - tails).repeat(tails) + places_within(tails), rng)
     counts = rng.binomial(codes.sizes, _MOST_ERRORS * rng.random(len(codes)) ** 2 * is_noisy)

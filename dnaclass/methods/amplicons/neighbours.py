@@ -71,10 +71,8 @@ def _overlap(query: Bytes, marks: Bytes, others: Bytes) -> tuple[int, int]:
     for at in range(len(query)):
         code, mark = query[unsigned(at)], marks[unsigned(at)]
         is_aligned = (code != 0) & (mark & UNALIGNED - 1 != 0) & (others[unsigned(at)] != UNSEEN)
-        aligned, equal = (
-            np.uint16(aligned + is_aligned),
-            np.uint16(equal + (is_aligned & (mark == code))),
-        )
+        aligned = np.uint16(aligned + is_aligned)
+        equal = np.uint16(equal + (is_aligned & (mark == code)))
     return int(np.int64(aligned)), int(np.int64(equal))
 
 
@@ -89,10 +87,8 @@ def _anchor(query: Bytes, marks: Bytes, start: int, labels: Ints, table: Floats)
         if labels[place] != NOBODY:
             own = marks[place, start : start + len(query)]
             aligned, equal = _overlap(query, own, own)
-            table[place, IDENTITY], table[place, EDITS] = (
-                equal / max(aligned, 1),
-                3 * equal - 2 * aligned,
-            )
+            table[place, IDENTITY] = equal / max(aligned, 1)
+            table[place, EDITS] = 3 * equal - 2 * aligned
             rate = (aligned - equal + 2 * np.sqrt(aligned - equal) + _LEAST_OVERLAP / 4) / max(
                 aligned, 1
             )
@@ -156,10 +152,8 @@ def _differences(
             (anchor[unsigned(at)] if is_unseen else mark) != query[unsigned(at)]
         )
         flags[unsigned(at)] = differs
-        unseen, borrowed = (
-            np.uint16(unseen + is_unseen),
-            np.uint16(borrowed + (is_unseen & differs)),
-        )
+        unseen = np.uint16(unseen + is_unseen)
+        borrowed = np.uint16(borrowed + (is_unseen & differs))
     return int(np.int64(unseen)), int(np.int64(borrowed))
 
 
@@ -185,11 +179,9 @@ def _compare_all(
                 bases[unsigned(at)] |= own[unsigned(at)]
         _columns(query, anchor, bases, alleles[start:], sums)
         _differences(query, anchor, anchor, bases, flags)
-        sums[EVIDENCE], anchors, span = (
-            _evidence(query, anchor),
-            count_flags(flags[:size]),
-            sums[SPAN],
-        )
+        sums[EVIDENCE] = _evidence(query, anchor)
+        anchors = count_flags(flags[:size])
+        span = sums[SPAN]
         fill(flags, size, size + SMEAR, 0)
         for place in range(len(marks)):
             if labels[row, place] == NOBODY:

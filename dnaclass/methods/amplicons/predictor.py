@@ -160,10 +160,8 @@ class AmpliconPredictor(
             evidence = self._known.near(encoded(parts)).by_query[:, EVIDENCE]
             np.maximum.at(best, rows, evidence)
             wins = evidence == best[rows]
-            chosen.starts[rows[wins]], chosen.ends[rows[wins]] = (
-                parts.starts[wins],
-                parts.ends[wins],
-            )
+            chosen.starts[rows[wins]] = parts.starts[wins]
+            chosen.ends[rows[wins]] = parts.ends[wins]
         return chosen
 
     def coordinates(self, records: Records) -> Floats:
@@ -185,10 +183,8 @@ class AmpliconPredictor(
             margins = np.where(found.nearest == NO_CLASS, np.nan, 2 * (logs[:, 0] - logs[:, 1]))
             rows, turns = np.nonzero(shares[:, :most])
             places = rows, order[rows, turns]
-            names, identities = (
-                self._names[near.entries[places] >> 1],
-                near.by_place[places][:, IDENTITY],
-            )
+            names = self._names[near.entries[places] >> 1]
+            identities = near.by_place[places][:, IDENTITY]
             parts.append(
                 Attributions(
                     rows, names, identities, margins[rows] * (turns == 0), margins, 0 * margins

@@ -146,13 +146,8 @@ def options_at(
         query[VARIABLE] / span,
         query[CLIPPED] / (span + query[CLIPPED]),
     ]
-    return Options(
-        rows,
-        taxa,
-        places,
-        np.array(terms),
-        _settings(span, (least + private - due).clip(0), query[ERRORS]),
-    )
+    settings = _settings(span, (least + private - due).clip(0), query[ERRORS])
+    return Options(rows, taxa, places, np.array(terms), settings)
 
 
 def _settings(span: Floats, differences: Floats, errors: Floats) -> Floats:
@@ -218,22 +213,18 @@ def _list_options(
                 count += 1
                 fill(option, 0, len(option), 0)
                 fill(common, 0, size, 1)
-                option[_ROW], option[_TAXON], option[_BEST], option[_SECOND] = (
-                    row,
-                    taxon,
-                    np.inf,
-                    np.inf,
-                )
+                option[_ROW] = row
+                option[_TAXON] = taxon
+                option[_BEST] = np.inf
+                option[_SECOND] = np.inf
             for at in range(size):
                 common[unsigned(at)] &= own[unsigned(at)]
             near, far = min(distance, option[_BEST]), max(distance, option[_BEST])
             fading = (near + 2) * (near + 2) / ((far + 2) * (far + 2))
             fading *= fading
             if distance < option[_BEST]:
-                option[_PLACE], option[_SUPPORT] = (
-                    place,
-                    option[_SUPPORT] * fading + copies[row, place],
-                )
+                option[_PLACE] = place
+                option[_SUPPORT] = option[_SUPPORT] * fading + copies[row, place]
             else:
                 option[_SUPPORT] += fading * copies[row, place]
             option[_BEST] = near

@@ -137,10 +137,8 @@ def _members_match(data: TrainingSet, bases: Ints) -> Flags:
     def mean(values: Flags, by: Ints) -> Floats:
         return np.bincount(by, values, len(bases)) / np.bincount(by, None, len(bases)).clip(1)  # type: ignore[no-any-return]
 
-    in_class, in_others = (
-        holders(hashes ^ scrambled(labels), records) > 1,
-        holders(hashes, labels) > 1,
-    )
+    in_class = holders(hashes ^ scrambled(labels), records) > 1
+    in_others = holders(hashes, labels) > 1
     own, others = share_of_windows(in_class), share_of_windows(in_others)
     return (mean(in_class, labels) >= SPECIES_IDENTITY ** SPANS[0]) | (
         (own >= 0.5) & (others < 0.5)

@@ -131,10 +131,8 @@ class Network(
         coded, best, active, units = self._layers(records)
         lead = self.output.T[rivals.winners] - self.output.T[rivals.runners_up]
         gains = 2 * active * product(lead * (units > 0), self.hidden.T.copy())
-        both, shares = (
-            np.stack([self.filters, self.filters[::-1, ::-1]]),
-            np.zeros(len(coded.words)),
-        )
+        both = np.stack([self.filters, self.filters[::-1, ::-1]])
+        shares = np.zeros(len(coded.words))
         merits = np.pad(both - both.mean(axis=2, keepdims=True), [(0, 0), (0, 0), (0, 1), (0, 0)])
         merits, gains = merits.clip(0).transpose(0, 3, 1, 2).copy(), gains.reshape(best.shape)
         _spread(best, gains, coded.codes.data, coded.codes.starts, merits, shares)
@@ -241,10 +239,8 @@ def _backward(
     gradient.hidden[:], gradient.hidden_biases[:] = active.T @ errors, errors.sum(axis=0)
     errors = (errors @ network.hidden.T * mask * is_active).reshape(best.shape)
     gradient.biases[:], codes = errors.sum(axis=(0, 1)), coded.codes[rows]
-    sums, one_hot = (
-        np.zeros((2, len(network.biases), 4 * WIDTH), "f4"),
-        np.empty(4 * codes.sizes.max(), "f4"),
-    )
+    sums = np.zeros((2, len(network.biases), 4 * WIDTH), "f4")
+    one_hot = np.empty(4 * codes.sizes.max(), "f4")
     _add_windows(best, errors, codes.data, codes.starts, codes.ends, one_hot, sums)
     gradient.filters[:] = (sums[0] + sums[1, :, ::-1]).T.reshape(WIDTH, 4, -1)
 
@@ -264,11 +260,9 @@ def _scan(
             for place in range(
                 stretch * places // stretches, -(-(stretch + 1) * places // stretches)
             ):
-                a, b, c = (
-                    tables[0, own[place]],
-                    tables[1, own[place + 4]],
-                    tables[2, own[place + 8]],
-                )
+                a = tables[0, own[place]]
+                b = tables[1, own[place + 4]]
+                c = tables[2, own[place + 8]]
                 d, e, mark = tables[3, own[place + 12]], tables[4, own[place + 16]], place & _PLACE
                 for at in range(2 * filters):
                     most[at] = max(most[at], np.int32(a[at] + b[at] + c[at] + d[at] + e[at] + mark))
@@ -276,11 +270,9 @@ def _scan(
         for at in range(filters):
             whole[at] = -(2**31)
         for stretch in range(stretches):
-            ours, theirs, out = (
-                scratch[stretch],
-                scratch[stretches - 1 - stretch, filters:],
-                best[row, stretch],
-            )
+            ours = scratch[stretch]
+            theirs = scratch[stretches - 1 - stretch, filters:]
+            out = best[row, stretch]
             for at in range(filters):
                 either = max(ours[at], np.int32(theirs[at] | 1 << _PLACE_BITS))
                 out[at], whole[at] = either if is_shared else ours[at], max(whole[at], either)
@@ -299,10 +291,8 @@ def _add_windows(
         for stretch in range(best.shape[1]):
             for column in range(best.shape[2]):
                 found, error = np.int64(best[row, stretch, column]), errors[row, stretch, column]
-                own, window = (
-                    sums[found >> _PLACE_BITS & 1, column],
-                    one_hot[4 * (found & _PLACE) :],
-                )
+                own = sums[found >> _PLACE_BITS & 1, column]
+                window = one_hot[4 * (found & _PLACE) :]
                 for at in range(len(own) * (error != 0)):
                     own[at] += window[at] * error
     return 0
@@ -316,11 +306,9 @@ def _spread(
         for stretch in range(best.shape[1]):
             for column in range(best.shape[2]):
                 found, gain = np.int64(best[row, stretch, column]), gains[row, stretch, column]
-                own, first, total = (
-                    merits[found >> _PLACE_BITS & 1, column],
-                    starts[row] + (found & _PLACE),
-                    1e-9,
-                )
+                own = merits[found >> _PLACE_BITS & 1, column]
+                first = starts[row] + (found & _PLACE)
+                total = 1e-9
                 for at in range(WIDTH * (gain != 0)):
                     total += own[at, codes[first + at]]
                 for at in range(WIDTH * (gain != 0)):
