@@ -116,7 +116,7 @@ def test_a_hosts_satellites_are_its_own(tmp_path):
 
 def test_a_lone_repeat_that_is_half_covered_but_too_short_is_no_match(tmp_path):
     model = trained(tmp_path, host=RICH + "GGAAT" * 300, other=genome(9_000, 0.5, 7))
-    reads = [("GGAAT" * 6)[:length] + "TA" * 3 for length in range(20, 31)]
+    reads = [("GGAAT" * 12)[:length] + "TA" * 3 for length in range(20, 51, 2)]
     found = [classified(model, [read])[0]["class"] for read in reads]
     assert found == column(classified(model, reads), "class")
     assert set(found) == {"unclassified", "host"}

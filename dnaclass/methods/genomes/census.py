@@ -80,7 +80,8 @@ class Census:
 
     def _is_same_species(self, found: Coverage) -> bool:
         """By the counts, as far as they are sure, and by the records, less the sample's errors."""
-        by_records = found.matched * (1 - found.lost) / self._unerring
+        # Rare relatives outnumber rare strains at the boundary, so a standard error is taken off.
+        by_records = found.matched * math.exp(-found.doubt) * (1 - found.lost) / self._unerring
         by_records = min(1, max(by_records, found.seen / found.aligned))
         weight = 1 / (1 + (found.error / _BY_RECORDS) ** 2)
         margin = math.exp(min(_Z * found.error, 100))

@@ -93,7 +93,8 @@ class Coverage:
     leak: float = 0.0  # and that of all its markers which are others' and hit so seldom
     held: float = 0.0  # the fraction that the organism has, by the counts,
     error: float = math.inf  # and the standard error of its logarithm
-    matched: float = 0.0  # the fraction of its records' seeds that hit
+    matched: float = 0.0  # the fraction of its records' seeds that hit,
+    doubt: float = 0.0  # and the same for that
     lost: float = 0.0  # the fraction of its records that should match too little to be seen
     thinned: float = 1.0  # the bases of those seen, over what its best stretches would predict
     depth: float = 0.0
@@ -116,8 +117,8 @@ class Coverage:
         if not found:
             return self
         # For a Poisson count, j P(j) is the mean times P(j - 1), wherever the counts are cut off.
-        # Another organism's records would raise it, and they match worse.
-        mean = min(moved / below, best_moved / max(best_below, 1))
+        # Where the worse half more than doubles it, that is another organism's.
+        mean = min(moved / below, 2 * best_moved / max(best_below, 1))
         mean = max(mean, median * (median >= _DEEP), _TINY)
         if best_again:
             counts = again / found / (best_again / best_found)
@@ -128,6 +129,7 @@ class Coverage:
         self.aligned, self.low, self.leak = aligned / own, low / kept, leak / markers
         self.held = min(1, found / kept / chance)
         self.matched = BASES_PER_SEED * low / (spacing * _SPACING_UNIT)
+        self.doubt = math.sqrt(max(0, 1 - self.matched) / found)
         self.depth = found / kept * mean / chance / self.matched
         # A match takes about two spans. Each further span of a record is a Poisson chance of one.
         for _ in range(_ROUNDS):
