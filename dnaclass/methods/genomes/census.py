@@ -26,6 +26,7 @@ class Census:
         self._markers, self._least = genomes.markers.whole(), SPECIES_IDENTITY**span
         self._claims = np.zeros(len(tally), np.uint8)
         self._rivals = np.zeros(len(reads), np.int64)  # each class's genomes that are present
+        self._relatives = np.zeros(len(reads), np.bool_)  # something near it is deep
         self._scratch, self._sums = scratch_for(genomes)
         # The fraction of seeds with no sequencing error. Of the deep genomes, the one that is
         # closest to its reference shows it: it leaves least room for variants or a second strain.
@@ -61,25 +62,38 @@ class Census:
         return max(found.homologous * min(diverged, 1 - found.lost), _LEAST_ALIGNED)
 
     def _try(self, genome: int) -> None:
-        label, markers, sums = self._genomes.labels[genome], self.markers_of(genome), self._sums
-        length, reads = int(self._genomes.lengths[genome]), float(self._reads[label])
-        sum_up(markers, self._tally, self._claims, self._rivals, label, self._scratch, sums)
-        found = Coverage.of(genome, len(markers), length, reads, self._span, sums)
-        # Reads of a nearer strain that only errors gave to this one hit the shared markers too.
-        is_own = found.shared <= self._least or found.low > _SECOND_STRAIN * found.leak
-        if not (found.held and is_own and self._is_same_species(found)):
-            self.absent.append(found)
-            return
+        label, found = self._genomes.labels[genome], self._measured(genome, self._rivals)
+        if not (is_present := self._is_present(found)):
+            # The reads of an unlisted relative of another class can hide a rare organism.
+            if found.containment and self._relatives.any():
+                is_present = self._is_present(
+                    again := self._measured(genome, self._rivals + self._relatives)
+                )
+            if not is_present:
+                self._relatives[label] |= found.error < _BY_RECORDS and found.containment < self._least
+                self.absent.append(found)
+                return
+            found = again
         self.present.append(found)
-        self._claims[markers] += 1
+        self._claims[self.markers_of(genome)] += 1
         self._rivals[label] += 1
-        found.survey(self._genomes, self.counts_of(genome), reads, self._span)
+        found.survey(self._genomes, self.counts_of(genome), self._reads[label], self._span)
         closeness = found.matched * math.exp(-_Z * found.error)
         if found.error < _SURE and closeness > self._closest:
             self._closest, self._unerring = closeness, min(1, found.unerring * (1 - found.lost))
 
-    def _is_same_species(self, found: Coverage) -> bool:
+    def _measured(self, genome: int, rivals: Ints) -> Coverage:
+        label, markers, sums = self._genomes.labels[genome], self.markers_of(genome), self._sums
+        length, reads = int(self._genomes.lengths[genome]), float(self._reads[label])
+        sum_up(markers, self._tally, self._claims, rivals, label, self._scratch, sums)
+        return Coverage.of(genome, len(markers), length, reads, self._span, sums)
+
+    def _is_present(self, found: Coverage) -> bool:
         """By the counts, as far as they are sure, and by the records, less the sample's errors."""
+        # Reads of a nearer strain that only errors gave to this one hit the shared markers too.
+        is_own = found.shared <= self._least or found.low > _SECOND_STRAIN * found.leak
+        if not (found.held and is_own):
+            return False
         # Rare relatives outnumber rare strains at the boundary, so a standard error is taken off.
         by_records = found.matched * math.exp(-found.doubt) * (1 - found.lost) / self._unerring
         by_records = min(1, max(by_records, found.seen / found.aligned))

@@ -132,9 +132,10 @@ class Coverage:
         self.doubt = math.sqrt(max(0, 1 - self.matched) / found)
         self.depth = found / kept * mean / chance / self.matched
         # A match takes about two spans. Each further span of a record is a Poisson chance of one.
+        hit, further = min(1, self.matched), max(0, reads / span - 2)
         for _ in range(_ROUNDS):
-            hit = min(1, self.matched * (1 - self.lost))
-            self.lost = (1 - hit) * math.exp(-max(0, reads / span - 2) * hit)
+            share = hit * (1 - self.lost)
+            self.lost = (1 - share) * math.exp(-further * share)
         # Two records that overlap share half of their markers, on average.
         leverage, per_record = mean * math.exp(-mean) / chance, reads * self.matched * own / length
         overlaps = found * (1 - leverage) / max(1, per_record / 2)
@@ -143,21 +144,23 @@ class Coverage:
 
     def survey(self, genomes: Genomes, counts: Array, reads: float, span: int) -> None:
         """Find what a present organism lacks, from the `counts` of all the genome's markers."""
-        seen, size = np.append(0, np.cumsum(counts > 0)), len(counts)
+        is_seen, size = counts > 0, len(counts)
         stretch = max(_GENE, _RECORDS_PER_BIN * reads / self.depth)
         bins = max(1, int(min(genomes.lengths[self.genome] / stretch, size / _LEAST_BINS)))
-        binned = np.diff(seen[np.arange(bins + 1) * size // bins])
-        # A bin beside an empty one may be partly missing too.
-        inner = binned[np.convolve(binned == 0, [1, 1, 1])[1:-1] == 0]
-        occupied = np.count_nonzero(binned) / bins
-        self.homologous = min(1, binned.mean() / inner.mean()) if len(inner) else occupied
+        binned = np.add.reduceat(is_seen, np.arange(0, bins * size, size) // bins, dtype=np.int32)
+        seen, occupied = int(np.count_nonzero(is_seen)), np.count_nonzero(binned) / bins
+        if occupied < 1:  # a bin beside an empty one may be partly missing too
+            inner = binned[np.convolve(binned == 0, [1, 1, 1])[1:-1] == 0]
+            self.homologous = min(1, seen / bins / inner.mean()) if len(inner) else occupied
         # A record over a marker misses it where it has an error, or ends within it.
         hitting = min(1, self.matched / self.containment) * max(1, reads - span) / reads
-        missed = max(0, 1 - seen[-1] / size / self.containment)
-        self.breadth = min(occupied, 1 - missed ** (1 / hitting))
+        self.breadth = min(
+            occupied, 1 - max(0, 1 - seen / size / self.containment) ** (1 / hitting)
+        )
         first, last = genomes.contigs.searchsorted(genomes.starts[self.genome : self.genome + 2])
-        edges = genomes.contigs[first : last + 1] - genomes.contigs[first]
-        self.unplaced = np.diff(edges) @ (np.diff(seen[edges]) == 0) / size
+        if last - first > 1:
+            edges = genomes.contigs[first : last + 1] - genomes.contigs[first]
+            self.unplaced = np.diff(edges) @ ~np.logical_or.reduceat(is_seen, edges[:-1]) / size
 
     @property
     def unerring(self) -> float:
