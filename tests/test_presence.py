@@ -199,6 +199,33 @@ class TestThinCoverage:
         assert times[0] <= 2  # the mean of 130 reads is within two errors of the boundary
         assert times[1] == 10
 
+    def test_a_relative_of_several_references_is_not_judged_by_the_best_of_them(self):
+        rng = random.Random(13)
+        ancestor = random_dna(400_000, rng=rng)
+        train_on(**{name: diverged(ancestor, 0.04, rng) for name in "abcde"})
+        relative = diverged(ancestor, 0.04, rng)
+        found = [len(shares(reads([(relative, 100)], seed))) - 1 for seed in range(10)]
+        assert sum(found) <= 2
+
+    def test_another_class_s_unlisted_relative_does_not_hide_a_rare_species(self):
+        rng = random.Random(14)
+        rare, other = ([random_dna(1000, rng=rng) for _ in range(600)] for _ in range(2))
+        other[::4] = (mutated(gene, 0.06, rng) for gene in rare[::4])
+        train_on(rare="".join(rare), other="".join(other))
+        relative = diverged("".join(other), 0.08, rng)
+        assert [*shares(reads([(relative, 8000)]))] == ["unclassified"]
+        assert [*shares(reads([(relative, 8000), ("".join(rare), 60)]))] == [
+            "rare",
+            "unclassified",
+        ]
+
+    def test_a_shared_gene_and_a_rare_neighbour_s_stray_hits_make_no_species(self):
+        rng = random.Random(15)
+        rare = random_dna(1_000_000, rng=rng)
+        absent = mutated(rare, 0.14, rng) + (gene := random_dna(5000, rng=rng))
+        train_on(rare=rare, absent=absent)
+        assert [*shares(reads([(rare, 150), (gene, 1500)]))] == ["rare", "unclassified"]
+
     def test_a_stranger_s_reads_on_one_gene_do_not_hide_a_rare_species(self):
         rng = random.Random(12)
         train_on(rare=(rare := random_dna(1_500_000, rng=rng)), b=random_dna(30_000, rng=rng))

@@ -7,16 +7,7 @@ import numpy as np
 from dnaclass.errors import DnaclassError
 from dnaclass.io.batch import SequenceBatch
 from dnaclass.io.stream import Stream
-from dnaclass.io.texts import (
-    CR,
-    LF,
-    SPACE,
-    TAB,
-    Texts,
-    same_bytes,
-    skip_blanks,
-    trim_blanks,
-)
+from dnaclass.io.texts import CR, LF, SPACE, TAB, Texts, same_bytes, skip_blanks, trim_blanks
 from dnaclass.runtime.arrays import Bytes, Ints, find, inlined, places_within, unsigned
 from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import bundle

@@ -225,9 +225,8 @@ class Classification:
         found = pool.result() if pool else vote.representative()
         lengths = totals[:1].astype(np.int64)
         if isinstance(found, Abundances):
-            label = found.amounts[1].argmax()
-            is_whole = found.is_whole
-            vote.sure_bases = found.amounts[1]
+            vote.sure_bases, is_whole = found.amounts[1], found.is_whole
+            label = vote.sure_bases.argmax()
             found = vote.representative(label if is_whole[label] else None)
             found.is_outlier = ~is_whole[[label]]
         if test:

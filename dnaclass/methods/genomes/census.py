@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from dnaclass.methods.genomes.coverage import COUNT, Coverage, Genomes, scratch_for, sum_up
+from dnaclass.methods.genomes.coverage import COUNT, LEAST_ROOM, SUMS, Coverage, Genomes, sum_up
 from dnaclass.methods.genomes.index import SPECIES_IDENTITY
 from dnaclass.runtime.arrays import Array, Floats, Ints
 
 _Z = 1.645  # one-sided, at 5%
-_SURE = 0.05  # a standard error
 _LEAST_ALIGNED = 0.5  # of two genomes of one species, as in GTDB's clusters
 # Records cannot show that fraction, so this is the deviation of their logarithm of containment.
 _BY_RECORDS = -math.log(_LEAST_ALIGNED) / math.sqrt(12)
@@ -26,8 +25,8 @@ class Census:
         self._markers, self._least = genomes.markers.whole(), SPECIES_IDENTITY**span
         self._claims = np.zeros(len(tally), np.uint8)
         self._rivals = np.zeros(len(reads), np.int64)  # each class's genomes that are present
-        self._relatives = np.zeros(len(reads), np.bool_)  # something near it is deep
-        self._scratch, self._sums = scratch_for(genomes)
+        self._relatives = np.zeros(len(reads), np.bool_)  # the counts show one, and no strain
+        self._scratch = np.empty((5, np.diff(genomes.starts).max() + LEAST_ROOM), np.int32)
         # The fraction of seeds with no sequencing error. Of the deep genomes, the one that is
         # closest to its reference shows it: it leaves least room for variants or a second strain.
         self._unerring, self._closest = 1.0, 0.0
@@ -44,12 +43,15 @@ class Census:
         """The likeliest first. One that the later ones explain between them is dropped again."""
         for genome in genomes.tolist():
             self._try(genome)
-        if any(found.shared > self._least for found in self.present):
-            first, self.present = self.present, []
-            for found in first:
+        first, self.present = self.present, []
+        has_strains = any(found.shared > self._least for found in first)
+        for found in first:
+            if has_strains or (found.beaten and found.error > _BY_RECORDS):
                 self._claims[self.markers_of(found.genome)] -= 1
                 self._rivals[self._genomes.labels[found.genome]] -= 1
                 self._try(found.genome)
+            else:
+                self.present.append(found)
 
     def matchable(self, found: Coverage) -> float:
         """The fraction of a present genome at which the organism's records match it.
@@ -62,28 +64,25 @@ class Census:
         return max(found.homologous * min(diverged, 1 - found.lost), _LEAST_ALIGNED)
 
     def _try(self, genome: int) -> None:
-        label, found = self._genomes.labels[genome], self._measured(genome, self._rivals)
-        if not (is_present := self._is_present(found)):
-            # The reads of an unlisted relative of another class can hide a rare organism.
-            if found.containment and self._relatives.any():
-                is_present = self._is_present(
-                    again := self._measured(genome, self._rivals + self._relatives)
-                )
-            if not is_present:
-                self._relatives[label] |= found.error < _BY_RECORDS and found.containment < self._least
-                self.absent.append(found)
-                return
-            found = again
+        label = self._genomes.labels[genome]
+        found = first = self._measured(genome, self._rivals)
+        # The reads of another class's unlisted relative can hide a rare organism.
+        if not self._is_present(first) and first.containment and self._relatives.any():
+            found = self._measured(genome, self._rivals + self._relatives)
+        if not self._is_present(found):
+            self._relatives[label] |= first.error < _BY_RECORDS and first.containment < self._least
+            self.absent.append(first)
+            return
         self.present.append(found)
         self._claims[self.markers_of(genome)] += 1
         self._rivals[label] += 1
         found.survey(self._genomes, self.counts_of(genome), self._reads[label], self._span)
         closeness = found.matched * math.exp(-_Z * found.error)
-        if found.error < _SURE and closeness > self._closest:
+        if found.error < _BY_RECORDS and closeness > self._closest:
             self._closest, self._unerring = closeness, min(1, found.unerring * (1 - found.lost))
 
     def _measured(self, genome: int, rivals: Ints) -> Coverage:
-        label, markers, sums = self._genomes.labels[genome], self.markers_of(genome), self._sums
+        label, markers, sums = self._genomes.labels[genome], self.markers_of(genome), np.zeros(SUMS)
         length, reads = int(self._genomes.lengths[genome]), float(self._reads[label])
         sum_up(markers, self._tally, self._claims, rivals, label, self._scratch, sums)
         return Coverage.of(genome, len(markers), length, reads, self._span, sums)
@@ -96,6 +95,8 @@ class Census:
             return False
         # Rare relatives outnumber rare strains at the boundary, so a standard error is taken off.
         by_records = found.matched * math.exp(-found.doubt) * (1 - found.lost) / self._unerring
+        # Their hits are those in their best class. A lesser match has between the least and all.
+        by_records *= 1 - found.beaten * (1 - self._least) / 2
         by_records = min(1, max(by_records, found.seen / found.aligned))
         weight = 1 / (1 + (found.error / _BY_RECORDS) ** 2)
         margin = math.exp(min(_Z * found.error, 100))

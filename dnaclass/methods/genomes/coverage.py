@@ -19,8 +19,8 @@ from dnaclass.runtime.kernel import heavy_kernel, kernel
 from dnaclass.runtime.lazy import bundle
 
 # The columns of a sample's tally, which has a row for each slot: the records that hit it and, of
-# the last one, the bases for each hit, its best class, its number, and where in it the hit was.
-COUNT, SPACING, BEST, RECORD, OFFSET = range(5)
+# the last, the bases for each hit, its best class, if that is alone, its number and the offset.
+COUNT, SPACING, BEST, ALONE, RECORD, OFFSET = range(6)
 _SPACING_UNIT, _MOST_COUNTED = 1 / 16, 65_535
 _GENE, _RECORDS_PER_BIN = 1_000, 6  # so that one bin in 400 is empty by chance
 _LEAST_BINS, _FINEST_BIN = 16, 128  # markers
@@ -28,7 +28,8 @@ _PILED = 4  # times the median bin, where replication explains 2 (Korem et al. 2
 _MISREAD = 100  # one base in so many, at Q20
 _DEEP = 5  # from this median, hardly a marker is missed
 _ROUNDS = 12
-_TOTALS, _HALF = 7, 8  # sums over all markers, and over each half of those seen
+_TOTALS, _HALF = 8, 8  # sums over all markers, and over each half of those seen
+SUMS, LEAST_ROOM = _TOTALS + 2 * _HALF, 4 * _LEAST_BINS
 _TINY = 1e-9
 
 
@@ -54,10 +55,10 @@ class Tally:
         self.bases = 0.0  # the sum of the spacings that were counted
 
     @staticmethod
-    def described(places: Ints, hits: Ints, best: Ints) -> Array:
-        """For each record: its spacing, or 0 with no match, its best class, and if it is short."""
+    def described(places: Ints, hits: Ints, best: Ints, equals: Ints) -> Array:
+        """For each record: its spacing or 0, its best class, and if it is short and untied."""
         spacings = (places / _SPACING_UNIT / hits.clip(1)).clip(1, _MOST_COUNTED) * (hits > 0)
-        return np.column_stack([spacings, best, places < _GENE]).astype(np.uint16)
+        return np.column_stack([spacings, best, places < _GENE, equals == 1]).astype(np.uint16)
 
     def add(self, markers: list[Ints], records: Array) -> None:
         self.bases += _SPACING_UNIT * sum(_count(part, records, self.rows) for part in markers)
@@ -77,7 +78,7 @@ def _count(markers: Ints, records: Array, tally: Array) -> int:
         if own[0] and not (row[COUNT] and row[RECORD] == number):
             row[COUNT] += row[COUNT] < _MOST_COUNTED
             row[SPACING], row[BEST], row[RECORD], row[OFFSET] = own[0], own[1], number, offset
-            total += int(row[SPACING])
+            total, row[ALONE] = total + int(row[SPACING]), own[3]
     return total
 
 
@@ -95,6 +96,7 @@ class Coverage:
     error: float = math.inf  # and the standard error of its logarithm
     matched: float = 0.0  # the fraction of its records' seeds that hit,
     doubt: float = 0.0  # and the same for that
+    beaten: float = 0.0  # the fraction of its hits whose record fits another class better
     lost: float = 0.0  # the fraction of its records that should match too little to be seen
     thinned: float = 1.0  # the bases of those seen, over what its best stretches would predict
     depth: float = 0.0
@@ -109,7 +111,7 @@ class Coverage:
         cls, genome: int, markers: int, length: int, reads: float, span: int, sums: Floats
     ) -> Self:
         """From `sum_up`. The genome has this `length`, and its records `reads` bases each."""
-        own, seen, aligned, kept, doubled, median, leak = sums[:_TOTALS].tolist()
+        own, seen, aligned, kept, doubled, median, leak, beaten = sums[:_TOTALS].tolist()
         self = cls(genome, 1 - own / max(1, markers), seen / max(1, own))
         worse, better = sums[_TOTALS:].reshape(2, _HALF)  # by how well their records match
         found, low, moved, below, spacing, hits, again, bases = (worse + better).tolist()
@@ -127,7 +129,7 @@ class Coverage:
             mean = _TINY
         chance = -math.expm1(-mean)
         self.aligned, self.low, self.leak = aligned / own, low / kept, leak / markers
-        self.held = min(1, found / kept / chance)
+        self.held, self.beaten = min(1, found / kept / chance), beaten / found
         self.matched = BASES_PER_SEED * low / (spacing * _SPACING_UNIT)
         self.doubt = math.sqrt(max(0, 1 - self.matched) / found)
         self.depth = found / kept * mean / chance / self.matched
@@ -168,12 +170,6 @@ class Coverage:
         return self.matched * self.homologous / (self.held * self.aligned)
 
 
-def scratch_for(genomes: Genomes) -> tuple[Ints, Floats]:
-    """The last two arguments of `sum_up`."""
-    room = np.diff(genomes.starts).max() + 4 * _LEAST_BINS
-    return np.empty((4, room), np.int32), np.empty(_TOTALS + 2 * _HALF)
-
-
 @heavy_kernel
 def sum_up(
     markers: Array, tally: Array, claims: Array, rivals: Ints, label: int, scratch: Ints,
@@ -181,7 +177,7 @@ def sum_up(
 ) -> int:  # fmt: skip
     """`Coverage.of` names the sums. The counts of claimed markers go to the end of `counts`."""
     counts, spacings, bins, peaks = scratch[0], scratch[1], scratch[2], scratch[3]
-    own, last, seen, sums[:] = 0, len(markers), 0, 0
+    beaten, own, last, seen = scratch[4], 0, len(markers), 0
     for index in range(len(markers)):
         coming = int(np.int64(markers[min(index + 32, len(markers) - 1)]))
         prefetch(tally, coming)
@@ -193,6 +189,7 @@ def sum_up(
         else:
             counts[own], spacings[own] = tally[slot, COUNT], tally[slot, SPACING]
             counts[own] *= tally[slot, BEST] == label or not rivals[tally[slot, BEST]]
+            beaten[own] = tally[slot, ALONE] * (tally[slot, BEST] != label)
             own, seen = own + 1, seen + int(counts[own] > 0)
     sums[0], sums[1] = own, seen
     size = 4 * _LEAST_BINS
@@ -227,7 +224,7 @@ def sum_up(
         count = counts[index]
         if count:
             at, is_low = _TOTALS + _HALF * (spacings[index] <= usual), count <= median + 1
-            sums[at] += 1
+            sums[at], sums[7] = sums[at] + 1, sums[7] + beaten[index]
             sums[at + 1] += is_low
             sums[at + 2] += count * (is_low and count > 1)
             sums[at + 3] += count <= median

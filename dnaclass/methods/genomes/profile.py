@@ -35,12 +35,12 @@ class MatchSets:
     def of(
         cls, found: Hits, needed: Floats, least: float, amounts: Floats
     ) -> tuple["MatchSets", Ints]:
-        """Also each record's most hits in a class that it matches, and that class.
+        """Also each record's most hits in a class that it matches, that class, and its equals.
 
         A class with under `least` of those hits is another species, and no match.
         """
         keys, sizes = np.empty((2, len(needed)), np.int64)
-        best = np.zeros((2, len(needed)), np.int64)
+        best = np.zeros((3, len(needed)), np.int64)
         members = np.empty(len(found.labels), np.int64)
         count = _list_matches(
             needed, least, found.starts, found.labels, found.hits, found.covered, keys, sizes,
@@ -113,7 +113,7 @@ def _list_matches(
                 members[count] = 2 * labels[entry] + (hits[entry] == most)
                 mixed = unsigned(members[count] + 1) * unsigned(0x9E3779B97F4A7C15)
                 key += (mixed ^ mixed >> unsigned(29)) * unsigned(0xBF58476D1CE4E5B9) >> unsigned(1)
-                count += 1
+                count, best[2, row] = count + 1, best[2, row] + (hits[entry] == most)
         keys[row], sizes[row], best[0, row] = np.int64(key >> unsigned(1)), count - first, most
     return count
 
@@ -130,10 +130,10 @@ class Sample(Pool[Abundances]):
         found, span = self._index.hits(mates_letters(mates), self._tally.slots), self._index.span
         amounts = np.array([copies, copies * total_lengths(mates)], np.float64)
         needed = self._scoring.least_covered(found.informative, span)
-        sets, (hits, best) = MatchSets.of(found, needed, SPECIES_IDENTITY**span, amounts)
+        sets, best = MatchSets.of(found, needed, SPECIES_IDENTITY**span, amounts)
         places = found.informative - len(mates) * (span - 2 * EDGE - BASES_PER_SEED)
         total = needed @ (copies * (found.informative > 0))
-        return sets, total, found.markers, Tally.described(places, hits, best)
+        return sets, total, found.markers, Tally.described(places, *best)
 
     def add(self, measured: Any) -> None:
         sets, needed, markers, records = measured

@@ -18,15 +18,7 @@ from dnaclass.learning.dataset import TrainingSet
 from dnaclass.learning.examples import Examples
 from dnaclass.learning.predictor import letters_of
 from dnaclass.learning.scorer import Candidate, Learner, Scorer, strands_of
-from dnaclass.runtime.arrays import (
-    Array,
-    Bytes,
-    Floats,
-    Ints,
-    places_within,
-    product,
-    unsigned,
-)
+from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints, places_within, product, unsigned
 from dnaclass.runtime.kernel import heavy_kernel
 from dnaclass.runtime.lazy import bundle, lazy
 from dnaclass.stats.attribution import Rivals
