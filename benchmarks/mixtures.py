@@ -19,7 +19,7 @@ from benchmarks.workspace import generated
 
 BASES = 45_000_000
 COMMUNITIES = 5  # of each kind
-FRESH = 400  # the first seed
+FRESH = 500  # the first seed
 SYLPH = (sys.executable, Path(__file__).with_name("peer_scripts") / "sylph.py")
 # The reference, the reads' length and error rate, and what else the sample holds.
 SETTINGS = {
