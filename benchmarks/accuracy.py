@@ -181,7 +181,7 @@ def main() -> None:
     if not options.no_peers:
         genomes.report_accuracy(report)
         amplicons.report_accuracy(report)
-    mixtures.report_accuracy(report)
+    mixtures.report_accuracy(report, has_peers=not options.no_peers)
     report.finish()
 
 

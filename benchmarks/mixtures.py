@@ -18,8 +18,9 @@ from benchmarks.sequences import Record, Source, read_labelled, reverse_half, wr
 from benchmarks.workspace import generated
 
 BASES = 45_000_000
-COMMUNITIES = 5  # of each kind
+COMMUNITIES = 15  # of each kind
 FRESH = 500  # the first seed
+TOOLS = "dnaclass", "sylph", "sylph, guessing errors"
 SYLPH = (sys.executable, Path(__file__).with_name("peer_scripts") / "sylph.py")
 # The reference, the reads' length and error rate, and what else the sample holds.
 SETTINGS = {
@@ -83,8 +84,9 @@ def sylph_database(path: Path, reference: str) -> None:
 
 
 def profiling(tool: str, reference: str, reads: Path, errors: float = 0.005) -> Command:
-    if tool == "sylph":
-        return (*SYLPH, "profile", sylph_database(reference), reads, str(1 - errors))
+    if tool != "dnaclass":
+        identity = [str(1 - errors)] * (tool == "sylph")
+        return (*SYLPH, "profile", sylph_database(reference), reads, *identity)
     return threaded("profile", "-m", trained(reference).path, reads)
 
 
@@ -103,8 +105,8 @@ def faults(tool: str, setting: str, seeds: range) -> np.ndarray:
 
 
 def report_accuracy(report: Report, first_seed: int = FRESH, has_peers: bool = True) -> None:
-    report.table("Profile: absent / missed / error", "dnaclass", "sylph", "Target")
-    totals = {tool: np.zeros(3) for tool in ["dnaclass", "sylph"][: 1 + has_peers]}
+    report.table("Profile: absent / missed / error", *TOOLS, "Target")
+    totals = {tool: np.zeros(3) for tool in (TOOLS if has_peers else TOOLS[:1])}
     for setting in SETTINGS:
         if report.wants(name := f"profile: {setting}"):
             with report.row(name) as cells:

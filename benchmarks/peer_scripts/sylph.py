@@ -1,6 +1,6 @@
 """sylph, through its Python bindings.
 
-`sketch DATABASE GENOME...`, or `profile DATABASE READS IDENTITY`, the last as a fraction.
+`sketch DATABASE GENOME...`, or `profile DATABASE READS [IDENTITY]`, the last as a fraction.
 """
 
 import sys
@@ -24,9 +24,8 @@ else:
     sample = sketcher.sketch_single("sample", sequences(paths[0]))
     # As `sylph profile -u --read-seq-id`, so that shares are of all the reads.
     known = pysylph.Database.load(database)
-    profiler = pysylph.Profiler(
-        known, minimum_ani=None, seq_id=float(paths[1]), estimate_unknown=True
-    )
+    identity = float(paths[1]) if paths[1:] else None
+    profiler = pysylph.Profiler(known, minimum_ani=None, seq_id=identity, estimate_unknown=True)
     print("class\tshare")
     for row in profiler.profile(sample):
         print(row.genome_sketch.name, row.sequence_abundance / 100, sep="\t")

@@ -13,7 +13,7 @@ from dnaclass.io.stored import Stored
 from dnaclass.io.texts import Texts
 from dnaclass.kmers.counting import reverse_complements
 from dnaclass.methods.genomes.syncmers import NO_BASE, encode
-from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints, inlined, unsigned
+from dnaclass.runtime.arrays import Array, Bytes, Floats, Ints, inlined, prefetch, unsigned
 from dnaclass.runtime.kernel import kernel
 from dnaclass.runtime.lazy import lazy
 from dnaclass.stats.rules import main_direction
@@ -148,6 +148,7 @@ def _add_lanes(weights: Array, words: Array, count: int, sums: Floats) -> None:
     even = odd = unsigned(0)
     for four in range((count + 3) // 4):
         at = 4 * four
+        prefetch(words, at)  # keeps the loop scalar: vector gathers take twice as long on Xeons
         total = weights[words[at]] + weights[words[at + 1]]
         total += weights[words[at + 2]] + weights[words[at + 3]]
         even, odd = even + (total & _EVEN_BYTES), odd + (total >> unsigned(8) & _EVEN_BYTES)
