@@ -244,3 +244,22 @@ def test_an_index_of_format_2_profiles_by_its_calls():
     calls = Counter(row["class"] for row in rows(call("classify", *model, query).stdout))
     assert len(calls) == 3
     assert {row["class"]: int(row["records"]) for row in profile(*model, query)} == calls
+
+
+def test_a_targeted_panel_is_not_explained_as_another_species():
+    rng = random.Random(16)
+    train_on(a=(genome := random_dna(600_000, rng=rng)), b=random_dna(30_000, rng=rng))
+    result = call(
+        "profile", reads([(genome[at : at + 600], 60) for at in range(0, 600_000, 12_000)])
+    )
+    assert [row["class"] for row in rows(result.stdout)] == ["unclassified"]
+    assert "amplified" in result.stderr
+
+
+def test_a_recombinant_does_not_make_up_for_the_reads_that_its_donor_got():
+    rng = random.Random(17)
+    donor, unknown = (random_dna(100_000, rng=rng) for _ in range(2))
+    train_on(donor=donor, other=(other := mutated(donor, 0.1, rng)))
+    recombinant = mutated(donor[:30_000] + other[30_000:], 0.015, rng)
+    found = shares(reads([(donor, 10_000), (recombinant, 5000), (unknown, 5000)]))
+    assert found["unclassified"] == pytest.approx(0.25, abs=0.01)

@@ -58,10 +58,16 @@ class Census:
 
         Empty bins show the genes that it lacks. Diverged stretches lose what the model expects, or
         more: at depth, its records then hit more often than its markers and the errors allow.
+        The expected loss is also its deviation. Far beyond that, the records went to another class.
         """
         weight = found.lost**2 / (found.lost**2 + found.error**2 or 1)
         diverged = (self._unerring / found.unerring * found.thinned) ** weight
-        return max(found.homologous * min(diverged, 1 - found.lost), _LEAST_ALIGNED)
+        kept = min(max(diverged, (1 - found.lost) ** (1 + _Z)), 1 - found.lost)
+        return max(found.homologous * kept, _LEAST_ALIGNED)
+
+    def is_relative(self, found: Coverage) -> bool:
+        """Of an absent genome. Records near identical to it are of some parts, not a relative."""
+        return found.containment > 0 and found.matched * _LEAST_ALIGNED < self._least
 
     def _try(self, genome: int) -> None:
         label = self._genomes.labels[genome]
@@ -78,8 +84,9 @@ class Census:
         self._rivals[label] += 1
         found.survey(self._genomes, self.counts_of(genome), self._reads[label], self._span)
         closeness = found.matched * math.exp(-_Z * found.error)
-        if found.error < _BY_RECORDS and closeness > self._closest:
-            self._closest, self._unerring = closeness, min(1, found.unerring * (1 - found.lost))
+        unerring = found.unerring * (1 - found.lost)
+        if found.error < _BY_RECORDS and closeness > self._closest and unerring < 1:
+            self._closest, self._unerring = closeness, unerring
 
     def _measured(self, genome: int, rivals: Ints) -> Coverage:
         label, markers, sums = self._genomes.labels[genome], self.markers_of(genome), np.zeros(SUMS)

@@ -211,7 +211,7 @@ class Sample(Pool[Abundances]):
         for label in np.argsort(-left, kind="stable")[: min(_MOST_REMARKS, np.count_nonzero(left))]:
             if label in present:
                 why = "pile up on parts of it, as those of a relative or a shared element do"
-            elif (found := absent.get(label)) and found.containment:
+            elif (found := absent.get(label)) and census.is_relative(found):
                 identity = found.containment ** (1 / self._index.span)
                 why = f"are of something about {identity:.1%} identical, which is another species"
             else:
